@@ -1,0 +1,32 @@
+"""What fewsight raises and warns with when the cause lies in its input."""
+
+import difflib
+import warnings
+from collections.abc import Iterable, Sequence
+
+
+class FewsightError(ValueError):
+    """A problem that the user can mend. The message names the cause, and is shown without a traceback."""
+
+
+class FewsightWarning(UserWarning):
+    """Something that the user should know, though the job goes on."""
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, FewsightWarning, stacklevel=3)
+
+
+def check_name(kind: str, name: str, known: Iterable[str]) -> None:
+    """Refuse a name that is not known, suggesting the nearest."""
+    names = list(known)
+    if name not in names:
+        nearest = difflib.get_close_matches(name, names, n=1)
+        hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
+        raise FewsightError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(names) or 'none'}.")
+
+
+def listing(items: Sequence[object], most: int = 8) -> str:
+    """The first few items, for a message."""
+    shown = ", ".join(str(item) for item in items[:most])
+    return shown if len(items) <= most else f"{shown} and {len(items) - most} more"

@@ -1,0 +1,57 @@
+"""Progress on standard error: live on a terminal, an occasional plain line in a log."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+T = TypeVar("T")
+
+SECONDS_BETWEEN_LOG_LINES = 15
+
+
+@cache
+def console() -> "Console":
+    from rich.console import Console
+
+    # Users' file and class names pass through here, so nothing is read as markup.
+    return Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def say(message: str) -> None:
+    console().print(message)
+
+
+@contextmanager
+def working(message: str) -> Iterator[None]:
+    """Show that a slow step of unknown length is under way."""
+    if sys.stderr.isatty():
+        from rich.text import Text
+
+        with console().status(Text(message)):
+            yield
+    else:
+        say(message)
+        yield
+
+
+def track(items: Iterable[T], message: str, total: int) -> Iterator[T]:
+    """Pass the items through, counting them off."""
+    if sys.stderr.isatty():
+        from rich.progress import MofNCompleteColumn, Progress
+
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=console(), transient=True, redirect_stdout=False) as bar:
+            yield from bar.track(items, total=total, description=message)
+        return
+    last_line = time.monotonic()
+    for done, item in enumerate(items, 1):
+        yield item
+        if time.monotonic() - last_line > SECONDS_BETWEEN_LOG_LINES:
+            say(f"{message}: {done} of {total}")
+            last_line = time.monotonic()

@@ -1,0 +1,49 @@
+"""Where cached files live, and how any file is written so that it is never seen half done."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fewsight.errors import FewsightError
+
+
+def cache_folder(section: str) -> Path:
+    """One section of the cache, such as "graphs" or "tokens". Anything in it can be made again."""
+    root = os.environ.get("FEWSIGHT_CACHE")
+    if not root:
+        from platformdirs import user_cache_dir
+
+        root = user_cache_dir("fewsight", appauthor=False)
+    folder = Path(root) / section
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+@contextmanager
+def atomic_write(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yield a hidden path to write, which takes the place of `path` only if the block finishes.
+
+    durable: flush to the disk first, so that a power cut cannot leave an empty file either.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        yield partial
+        if durable:
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def check_free_space(folder: Path, needed: int, purpose: str) -> None:
+    free = shutil.disk_usage(folder).free
+    if needed > free:
+        raise FewsightError(
+            f"{purpose} needs {needed / 1e9:.1f} GB in {folder}, which has {free / 1e9:.1f} GB free. "
+            "Free some space, run `fewsight cache clear`, or set FEWSIGHT_CACHE to a folder on another disk."
+        )

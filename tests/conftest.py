@@ -1,0 +1,42 @@
+import os
+import tarfile
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import fewsight  # noqa: F401  (switches telemetry off before any library is imported)
+
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_cache(tmp_path_factory):
+    """Tests share compiled graphs with each other, and nothing with the user."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FEWSIGHT_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("empty-cache")
+    monkeypatch.setenv("FEWSIGHT_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    folder = os.environ.get("FEWSIGHT_TEST_DATA")
+    if not folder:
+        pytest.skip("FEWSIGHT_TEST_DATA is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def tasks(test_data, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("data")
+    with tarfile.open(test_data / "data" / "tasks.tar.gz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder / "tasks"
