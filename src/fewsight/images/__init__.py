@@ -1,0 +1,28 @@
+"""Files to pixels: find, decode, resize. The only such path, for every command."""
+
+from fewsight.images.cells import escape_cell, unescape_cell
+from fewsight.images.examples import Example, class_folders, read_examples
+from fewsight.images.finding import find_images
+from fewsight.images.hashing import content_hash
+from fewsight.images.loading import load_picture, load_pixels, stored_size
+from fewsight.images.prefetch import Decoded, decode_ahead
+from fewsight.images.preprocessing import Preprocessing
+from fewsight.images.sources import ImageInput, UnreadableImage
+
+__all__ = [
+    "Decoded",
+    "Example",
+    "ImageInput",
+    "Preprocessing",
+    "UnreadableImage",
+    "class_folders",
+    "content_hash",
+    "decode_ahead",
+    "escape_cell",
+    "find_images",
+    "load_picture",
+    "load_pixels",
+    "read_examples",
+    "stored_size",
+    "unescape_cell",
+]

@@ -1,0 +1,102 @@
+"""Opening any image as far as its header, behind one small interface."""
+
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from fewsight.errors import FewsightError
+from fewsight.images import formats
+from fewsight.images.readers import ArrayReader, DeepPngReader, DeepTiffReader, PillowReader, Reader
+from fewsight.images.sources import EncodedImage, ImageInput, open_bytes, reading
+
+MAX_PIXELS = 250_000_000
+_TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
+
+# Larger images are decoded one at a time, so that peak memory does not grow with the number of threads.
+_HUGE_PIXELS = 30_000_000
+_one_huge_image = threading.Lock()
+
+
+@contextmanager
+def open_image(image: ImageInput, at_least: int | None = None) -> Iterator[Reader]:
+    """Read the header. Any failure, here or in the block, is an UnreadableImage.
+
+    at_least: allow a file to be decoded at a reduced scale, with no side shorter than this.
+    """
+    with reading(image), ExitStack() as stack:
+        _configure_pillow()
+        reader: Reader
+        if isinstance(image, np.ndarray):
+            reader = ArrayReader(image)
+        elif isinstance(image, Image.Image):
+            reader = PillowReader(image)
+        else:
+            _check_suffix(image)
+            reader = _open_file(stack.enter_context(open_bytes(image)))
+        width, height = reader.size
+        if width * height > MAX_PIXELS:
+            raise FewsightError(_TOO_LARGE)
+        if width * height == 0:
+            raise FewsightError("it has no pixels")
+        # A draft changes the image in place, so one that belongs to the caller is left alone.
+        if at_least and isinstance(reader, PillowReader) and reader.picture is not image:
+            reader.picture.draft(None, (at_least, at_least))
+        if reader.size[0] * reader.size[1] > _HUGE_PIXELS:
+            stack.enter_context(_one_huge_image)
+        yield reader
+
+
+def _check_suffix(image: EncodedImage) -> None:
+    if not isinstance(image, bytes) and formats.has_unsupported_suffix(os.fspath(image)):
+        raise FewsightError(f"{Path(image).suffix} files are not supported; {formats.CONVERT_ADVICE}")
+
+
+def _open_file(file: BinaryIO) -> Reader:
+    head = file.read(formats.SIGNATURE_BYTES)
+    kind = formats.format_of(head)
+    if kind is None:
+        raise FewsightError("not an image in a supported format" if head else "the file is empty")
+    if kind == "HEIF":
+        _register_heif()
+    try:
+        picture = Image.open(file, formats=[kind])
+    except Image.DecompressionBombError:
+        raise FewsightError(_TOO_LARGE) from None
+    except UnidentifiedImageError:
+        if kind == "TIFF":  # Pillow knows neither floating-point colour nor 64-bit samples
+            return DeepTiffReader(file)
+        raise FewsightError(f"truncated or damaged (not a valid {kind} header)") from None
+    if DeepPngReader.is_needed(picture):
+        return DeepPngReader(file, picture)
+    if DeepTiffReader.is_needed(picture):
+        return DeepTiffReader(file)
+    return PillowReader(picture)
+
+
+@cache
+def _register_heif() -> None:
+    try:
+        import pillow_heif
+    except ImportError:
+        raise FewsightError(
+            'HEIC files need the heic extra: run pip install ".[heic]" in fewsight\'s source folder'
+        ) from None
+    pillow_heif.register_heif_opener()
+
+
+def _configure_pillow() -> None:
+    """Both settings are process-wide: neither can be changed for one call while other threads decode."""
+    # Pillow refuses images of more than twice this.
+    if Image.MAX_IMAGE_PIXELS is not None:
+        Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)
+    # Its warnings, about size and odd metadata, name no file. Filters get reset, so look every time.
+    if not any(getattr(rule[3], "pattern", None) == r"PIL\." for rule in warnings.filters):
+        warnings.filterwarnings("ignore", module=r"PIL\.")
