@@ -1,0 +1,110 @@
+"""One part of a data set, under a benchmark's name only if it has that benchmark's classes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+
+from fewsight.episodes.data.imagenet import needs_ravi
+from fewsight.episodes.data.layouts import find_source
+from fewsight.episodes.data.source import Classes, Source
+from fewsight.episodes.data.splits import (
+    IMAGES_PER_CLASS,
+    PARTS,
+    Part,
+    canonical_split,
+    split_classes,
+    split_with_classes,
+    warn_of_unusual_counts,
+)
+from fewsight.errors import FewsightError, check_name, listing
+from fewsight.images import ImageInput
+
+
+@dataclass(frozen=True)
+class ImageSet:
+    # Sorted by name. An image is a path, a uint8 (H, W, 3) RGB array, or the bytes of an encoded file.
+    classes: Mapping[str, Sequence[ImageInput]]
+    # None for the user's own data.
+    split: str | None
+    # None for an undivided folder of class folders without a split: every class is there.
+    part: Part | None
+    layout: str
+
+
+def open_images(
+    data: Path, split: str | None = None, part: Part = "test", download: bool = False
+) -> ImageSet:
+    """Open one part of a benchmark, or of any folder of class folders.
+
+    download: fetch CIFAR-100 or CUB into the folder `data`, unless the images are there already.
+    """
+    check_name("part", part, PARTS)
+    split = None if split is None else canonical_split(split)
+    source = find_source(data, split, part, download)
+    _refuse_overlap(data, source)
+    if split is None and len(source.splits) > 1:
+        options = " or ".join(f"--split {name}" for name in source.splits)
+        raise FewsightError(f"{data} ({source.layout}) serves more than one benchmark. Add {options}.")
+    split = split or next(iter(source.splits), None)
+
+    layout = source.layout
+    if split is not None:
+        classes, regrouped = _benchmark_classes(data, source, split, part)
+        layout += ", regrouped by class" if regrouped else ""
+    elif None in source.divisions:
+        return ImageSet(_sorted(source.divisions[None].read(None)), None, None, layout)
+    else:
+        classes = _own_part(data, source, part)
+        split = split_with_classes(classes, part)
+        if _exceeds_mini_imagenet(split, classes):
+            split = None
+    if split is not None:
+        warn_of_unusual_counts(split, part, classes)
+    return ImageSet(_sorted(classes), split, part, layout)
+
+
+def _refuse_overlap(data: Path, source: Source) -> None:
+    for (first, one), (second, other) in combinations(source.divisions.items(), 2):
+        if shared := sorted(set(one.names or ()) & set(other.names or ())):
+            raise FewsightError(
+                f"The {first} and {second} sets of {data} share classes: {listing(shared)}. Few-shot splits "
+                "need different classes in each set. If these divide the images of the same classes, "
+                "give one folder of class folders."
+            )
+
+
+def _own_part(data: Path, source: Source, part: Part) -> Classes:
+    if part not in source.divisions:
+        raise FewsightError(f"{data} has no {part} set, only {listing(list(source.divisions))}.")
+    return source.divisions[part].read(None)
+
+
+def _benchmark_classes(data: Path, source: Source, split: str, part: Part) -> tuple[Classes, bool]:
+    """The part's classes wherever the data keeps them, and whether any came from another part."""
+    missing = set(split_classes(split, part))
+    classes: dict[str, Sequence[ImageInput]] = {}
+    regrouped = False
+    for key in sorted(source.divisions, key=lambda key: key != part):
+        if missing:
+            found = source.divisions[key].read(frozenset(missing))
+            classes.update(found)
+            missing -= found.keys()
+            regrouped |= bool(found) and key not in (part, None)
+    # Counted, because some pickles hold a whole part whose classes have numbers in place of names.
+    if len(classes) < len(split_classes(split, part)):
+        raise FewsightError(
+            f"{data} ({source.layout}) lacks {len(missing)} of the {len(split_classes(split, part))} "
+            f"{part} classes of {split}: {listing(sorted(missing))}."
+        )
+    if _exceeds_mini_imagenet(split, classes):
+        raise FewsightError(needs_ravi(data))
+    return classes, regrouped
+
+
+def _exceeds_mini_imagenet(split: str | None, classes: Classes) -> bool:
+    return split == "mini-imagenet" and max(map(len, classes.values())) > IMAGES_PER_CLASS[split][1]
+
+
+def _sorted(classes: Classes) -> Classes:
+    return {name: classes[name] for name in sorted(classes)}
