@@ -73,30 +73,31 @@ def _find(source: Path | str) -> Backbone:
     key = hashlib.sha256(os.fsencode(source)).hexdigest()[:32]
     record_path = cache_folder("backbones") / f"{key}.json"
     record = _read_record(record_path)
+    if record and _is_current(record):
+        return record.backbone
+    try:
+        record = _examine(source)
+    except OSError as error:
+        raise FewsightError(f"Cannot read the backbone {source}: {error}") from error
+    _write_record(record_path, record)
+    return record.backbone
+
+
+def _examine(source: Path | str) -> _Record:
     if isinstance(source, Path):
         name, files = source.name, local_files(source)
-    elif record and _is_current(record):
-        return record.backbone
     else:
         from fewsight.encoder.hub import hub_files
 
         files = hub_files(source)
         name = files.timm_name or source
-    if record and record.backbone.files == files and _is_current(record):
-        return record.backbone
-
-    try:
-        stamps = _stamps(files)  # before hashing, so that a change meanwhile voids the record
-        backbone = Backbone(name, files.weights, _identify(files), files)
-    except OSError as error:
-        raise FewsightError(f"Cannot read the backbone {source}: {error}") from error
-    _write_record(record_path, _Record(source, backbone, stamps))
-    return backbone
+    stamps = _stamps(files)  # before hashing, so that a change meanwhile voids the record
+    return _Record(source, Backbone(name, files.weights, _identify(files), files), stamps)
 
 
 def _identify(files: ModelFiles) -> str:
     """The weights file's own hash where it says everything, so that a copy can stand in for a name."""
-    parts = [file_sha256(path) for path in (files.weights, files.head) if path]
+    parts = [_file_sha256(path) for path in (files.weights, files.head) if path]
     if files.timm_name or files.config:
         from fewsight.encoder.architecture import settings_beyond_weights, stated_architecture
 
@@ -106,7 +107,7 @@ def _identify(files: ModelFiles) -> str:
     return parts[0] if len(parts) == 1 else hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
 
-def file_sha256(path: Path) -> str:
+def _file_sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -117,8 +118,10 @@ def _stamps(files: ModelFiles) -> list[list[int]]:
 
 def _is_current(record: _Record) -> bool:
     try:
-        return _stamps(record.backbone.files) == record.stamps
-    except OSError:
+        # A config or a trained head may have appeared beside local weights.
+        files = local_files(record.source) if isinstance(record.source, Path) else record.backbone.files
+        return files == record.backbone.files and _stamps(files) == record.stamps
+    except (OSError, FewsightError):
         return False
 
 

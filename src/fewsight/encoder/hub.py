@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import huggingface_hub as hub
@@ -50,7 +51,10 @@ def _cached(repository: str, filename: str) -> Path | None:
         return None
     path = Path(found).absolute()
     # The cache links each file to a blob that is named by its checksum.
-    return path if _keep_if_intact(path, path.readlink().name if path.is_symlink() else "") else None
+    if path.is_symlink() and not _keep_if_intact(path, path.readlink().name):
+        say(f"The cached {filename} of {repository} failed its checksum, and was discarded.")
+        return None
+    return path
 
 
 def _fetch(repository: str, filename: str) -> Path | None:
@@ -61,9 +65,16 @@ def _fetch(repository: str, filename: str) -> Path | None:
         return None
     try:
         # Asked first and once, since hf_hub_download retries for a long time when there is no network.
-        listed = hub.get_hf_file_metadata(hub.hf_hub_url(repository, filename), timeout=SECONDS_TO_ANSWER)
-        if filename in WEIGHTS:
-            say(f"Downloading {repository} ({(listed.size or 0) / 1e6:.0f} MB)")
+        checksum = ""
+        with suppress(
+            hub_errors.RemoteEntryNotFoundError
+        ):  # the download then notes the absence in the cache
+            listed = hub.get_hf_file_metadata(hub.hf_hub_url(repository, filename), timeout=SECONDS_TO_ANSWER)
+            checksum = listed.etag or ""
+            if listed.commit_hash is None:
+                raise hub_errors.FileMetadataError("something other than the hub answered")
+            if not filename.endswith(".json"):
+                say(f"Downloading {repository} ({(listed.size or 0) / 1e6:.0f} MB)")
         path = Path(hub.hf_hub_download(repository, filename)).absolute()
     except hub_errors.RemoteEntryNotFoundError:
         return None
@@ -81,7 +92,7 @@ def _fetch(repository: str, filename: str) -> Path | None:
             f"{filename} of {repository} is not cached, and could not be downloaded ({cause}). "
             f"Check the connection, or copy it from huggingface.co/{repository} and pass --backbone FILE."
         ) from error
-    if not _keep_if_intact(path, listed.etag or ""):
+    if not _keep_if_intact(path, checksum):
         raise FewsightError(
             f"The download of {filename} from {repository} failed its checksum, and was discarded. "
             "A proxy or a sign-in page may have answered in the hub's place."
