@@ -11,7 +11,7 @@ import timm
 import torch
 from timm.data import IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD
 from timm.layers import LayerNorm, PatchEmbed, SwiGLUPacked
-from timm.models import get_pretrained_cfg, is_model_in_modules, model_entrypoint
+from timm.models import PretrainedCfg, get_pretrained_cfg, is_model_in_modules, model_entrypoint
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor
 
@@ -33,30 +33,26 @@ class Architecture(NamedTuple):
     antialias: bool = True  # when position embeddings are resampled
 
 
-def full_timm_name(name: str) -> str:
-    """The name with its tag, which says which weights are meant."""
+def registered_model(name: str) -> PretrainedCfg:
+    """timm's record of pretrained weights. A name without a tag means the model's default weights."""
     known = timm.list_pretrained()
-    tagged = name
-    if "." not in name and (config := get_pretrained_cfg(name)):
-        tagged = f"{name}.{config.tag}"
-    if tagged not in known:
+    registered = get_pretrained_cfg(name) if name in known or "." not in name else None
+    if registered is None or not registered.has_weights:
         nearest = difflib.get_close_matches(name, known, n=1)
         hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
         raise FewsightError(
             f"The backbone '{name}' is not a file, a folder or a pretrained timm model.{hint}"
         )
-    return tagged
+    return registered
 
 
-def stated_architecture(
-    timm_name: str | None, config: Path | None = None, preprocessor: Path | None = None
-) -> Architecture:
-    """Needs no weights, and refuses what is not a plain ViT."""
-    if config:
-        architecture = _from_config(config, preprocessor)
+def stated_architecture(source: str | Path, preprocessor: Path | None = None) -> Architecture:
+    """From a timm name or a config.json. Needs no weights, and refuses what is not a plain ViT."""
+    if isinstance(source, Path):
+        architecture = _from_config(source, preprocessor)
     else:
-        registered = get_pretrained_cfg(timm_name)
-        architecture = Architecture(registered.architecture, {}, registered.mean, registered.std)
+        registered = registered_model(source)
+        architecture = Architecture(source.partition(".")[0], {}, registered.mean, registered.std)
     empty_vit(architecture)
     return architecture
 
@@ -124,7 +120,7 @@ def settings_beyond_weights(architecture: Architecture) -> list[str]:
 
     def traits(architecture: Architecture) -> tuple[object, ...]:
         vit = empty_vit(architecture)
-        layers = repr(vit), vit.blocks[0].attn.num_heads
+        layers = repr(vit), vit.get_submodule("blocks.0.attn").num_heads
         return layers, architecture.mean, architecture.std, position_resampling(architecture)
 
     try:
@@ -152,7 +148,7 @@ def empty_vit(architecture: Architecture, size: int = 224) -> VisionTransformer:
         or "radio" in architecture.model
     ):
         raise not_plain
-    arguments = architecture.arguments | {"img_size": size, "num_classes": 0, "weight_init": "skip"}
+    arguments = dict(architecture.arguments, img_size=size, num_classes=0, weight_init="skip")
     if eps := arguments.pop("norm_eps", None):
         arguments["norm_layer"] = partial(LayerNorm, eps=eps)
     if arguments.pop("swiglu", False):

@@ -98,12 +98,10 @@ def _examine(source: Path | str) -> _Record:
 def _identify(files: ModelFiles) -> str:
     """The weights file's own hash where it says everything, so that a copy can stand in for a name."""
     parts = [_file_sha256(path) for path in (files.weights, files.head) if path]
-    if files.timm_name or files.config:
+    if stated_by := files.timm_name or files.config:
         from fewsight.encoder.architecture import settings_beyond_weights, stated_architecture
 
-        parts += settings_beyond_weights(
-            stated_architecture(files.timm_name, files.config, files.preprocessor)
-        )
+        parts += settings_beyond_weights(stated_architecture(stated_by, files.preprocessor))
     return parts[0] if len(parts) == 1 else hashlib.sha256("\n".join(parts).encode()).hexdigest()
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy._core.multiarray import scalar as numpy_scalar  # type: ignore[attr-defined]
+from numpy._core.multiarray import scalar as numpy_scalar
 from safetensors.torch import load_file
 from torch import Tensor
 

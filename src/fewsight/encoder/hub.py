@@ -7,9 +7,8 @@ from pathlib import Path
 
 import huggingface_hub as hub
 from huggingface_hub import errors as hub_errors
-from timm.models import get_pretrained_cfg
 
-from fewsight.encoder.architecture import full_timm_name, stated_architecture
+from fewsight.encoder.architecture import registered_model, stated_architecture
 from fewsight.encoder.model_files import CONFIG, PREPROCESSOR, WEIGHTS, ModelFiles, read_settings
 from fewsight.errors import FewsightError
 from fewsight.progress import say
@@ -21,19 +20,19 @@ def hub_files(name: str) -> ModelFiles:
     """Takes "owner/repository" or a timm name. The architecture is checked before any weights are fetched."""
     if "/" in name:
         config = _require(name, CONFIG)
-        stated_architecture(None, config)
+        stated_architecture(config)
         preprocessor = None if "architecture" in read_settings(config) else _fetch(name, PREPROCESSOR)
         return ModelFiles(_require(name, *WEIGHTS), config, preprocessor)
 
-    name = full_timm_name(name)
     stated_architecture(name)
-    registered = get_pretrained_cfg(name)
+    registered = registered_model(name)
     if not registered.hf_hub_id:
         raise FewsightError(
             f"{name} is not on the hub. Download {registered.url} and pass it as the backbone."
         )
     filenames = [registered.hf_hub_filename] if registered.hf_hub_filename else WEIGHTS
-    return ModelFiles(_require(registered.hf_hub_id, *filenames), timm_name=name)
+    tagged_name = f"{registered.architecture}.{registered.tag}" if registered.tag else name
+    return ModelFiles(_require(registered.hf_hub_id, *filenames), timm_name=tagged_name)
 
 
 def _require(repository: str, *filenames: str) -> Path:

@@ -40,8 +40,8 @@ def load_network(backbone: Backbone, size: int = 224) -> Network:
 
 
 def _architecture(files: ModelFiles, checkpoint: Checkpoint) -> Architecture:
-    if files.timm_name or files.config:
-        return stated_architecture(files.timm_name, files.config, files.preprocessor)
+    if stated_by := files.timm_name or files.config:
+        return stated_architecture(stated_by, files.preprocessor)
     if checkpoint.needs_config:
         raise FewsightError(
             "It is in transformers format: give a folder with model.safetensors and config.json instead."
