@@ -148,7 +148,8 @@ def empty_vit(architecture: Architecture, size: int = 224) -> VisionTransformer:
         or "radio" in architecture.model
     ):
         raise not_plain
-    arguments = dict(architecture.arguments, img_size=size, num_classes=0, weight_init="skip")
+    arguments = architecture.arguments.copy()
+    arguments.update(img_size=size, num_classes=0, weight_init="skip")
     if eps := arguments.pop("norm_eps", None):
         arguments["norm_layer"] = partial(LayerNorm, eps=eps)
     if arguments.pop("swiglu", False):
