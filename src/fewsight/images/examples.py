@@ -71,6 +71,6 @@ def _refuse_splits(folder: Path, exclude: list[Path]) -> None:
     if len(nested) > 1 or (splits == folders and (nested or len(splits) > 1)):
         first = next((path for path in splits if path.name.lower().startswith("train")), splits[0])
         raise FewsightError(
-            f"{folder} holds {listing([f'{path.name}/' for path in splits])}: parts of a data set, not classes. "
+            f"{folder} holds {listing([f'{path.name}/' for path in splits])}: data splits, not classes. "
             f"Give one of them, such as {first}. {_LAYOUT}"
         )

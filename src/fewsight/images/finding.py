@@ -85,7 +85,7 @@ class Finder:
             if real in self.excluded or (is_link and self._leads_into_excluded(real, here)):
                 continue
             if is_folder:
-                # A link that leads back up would bring in everything beside this folder, such as other classes.
+                # A link that leads back up would bring in all that is beside this folder: other classes.
                 if not any(place.is_relative_to(real) for place in (*above, here)):
                     yield path, True
             elif real not in self.files and self._is_image(path):

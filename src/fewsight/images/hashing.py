@@ -25,7 +25,7 @@ def content_hash(image: ImageInput) -> str:
         if isinstance(image, np.ndarray):
             return _digest((image.shape, image.dtype.str), image.tobytes())
         with open_bytes(image) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[arg-type]
+            return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
 def _digest(description: object, samples: bytes) -> str:

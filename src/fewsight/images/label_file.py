@@ -42,10 +42,15 @@ def read_label_file(file: Path) -> list[tuple[Path, str]]:
     table = _read_table(file)
     ours = {"confidence", "error"} <= set(table.headings)
     entries, unlabelled = [], []
+    spellings: dict[str, str] = {}
     for row in table.rows:
         name, label = row.cell(table.path_column), row.cell(table.label_column)
-        if not ours:  # people leave stray spaces; ours are part of the name
+        if not ours:
+            if any("\n" in cell and _holds_image_name(cell) for cell in row.cells):
+                raise FewsightError(f"{file}, line {row.line}: a quote is opened and swallows the next rows.")
+            # Stray spaces, no-break spaces and accents composed another way make no new class.
             name, label = name.strip(), label.strip()
+            label = spellings.setdefault(unicodedata.normalize("NFC", " ".join(label.split())), label)
         if row.filled()[-1] >= table.width:
             raise FewsightError(
                 f"{file}, line {row.line}: too many cells. Quote any text that holds a separator."
@@ -56,7 +61,7 @@ def read_label_file(file: Path) -> list[tuple[Path, str]]:
             unlabelled.append(row.line)
     if not entries:
         raise FewsightError(f"{file} has no row with both a path and a label.")
-    # Our own output spells paths from the working directory. Whichever start finds more files is taken for all.
+    # Our own output spells paths from the working directory. The start that finds more files serves all.
     starts = [Path(), file.parent] if ours else [file.parent, Path()]
     paths = _locate_all([name for name, _ in entries], starts)
     if paths is None:
@@ -87,11 +92,15 @@ def _read_table(file: Path) -> Table:
 
 
 def _split(text: str, delimiter: str, file: Path) -> list[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+    spaced_quotes = f'{delimiter} "' in text
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=spaced_quotes)
+    rows, line = [], 1
     try:
-        rows = [Row(reader.line_num, cells) for cells in reader]
+        for cells in reader:
+            rows.append(Row(line, cells))
+            line = reader.line_num + 1
     except csv.Error as error:
-        raise FewsightError(f"{file}, line {reader.line_num}: not valid CSV ({error}).") from None
+        raise FewsightError(f"{file}, line {line}: not valid CSV ({error}).") from None
     return [row for row in rows if row.filled()]
 
 
@@ -123,6 +132,10 @@ def _without_header(rows: list[Row]) -> Table | None:
 
 def _names_image(cell: str) -> bool:
     return formats.has_readable_suffix(cell.strip()) or formats.has_unsupported_suffix(cell.strip())
+
+
+def _holds_image_name(cell: str) -> bool:
+    return any(map(_names_image, re.split(f"[{_DELIMITERS}\n]", cell)))
 
 
 def _locate_all(names: list[str], starts: list[Path]) -> list[Path] | None:

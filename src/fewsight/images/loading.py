@@ -26,7 +26,7 @@ _UNDO_ORIENTATION = {
 
 
 def load_picture(image: ImageInput, preprocessing: Preprocessing, at_least: int | None = None) -> Image.Image:
-    """Upright 8-bit RGB, not resized. With `at_least`, a JPEG may be decoded smaller, down to that many pixels."""
+    """Upright 8-bit RGB, not resized. With `at_least`, a JPEG may be decoded smaller, down to that side."""
     with open_image(image, at_least) as reader:
         raster = reader.decode()
         return to_srgb(_upright(raster, preprocessing), raster.profile)

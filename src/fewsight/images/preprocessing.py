@@ -16,7 +16,7 @@ from fewsight.images.sources import ImageInput, UnreadableImage
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessing:
-    """transform: "whole" squashes the frame to a square; "crop" keeps the central 224/256 of its shorter side.
+    """transform: "whole" squashes the frame to a square; "crop" keeps the central 7/8 of its shorter side.
 
     integer_range, float_range: the values that become black and white in images of more than 8 bits.
     While a range is None, each such image is scaled on its own.
@@ -44,7 +44,7 @@ class Preprocessing:
         return cls(**settings)
 
     def fitted_to(self, images: Iterable[ImageInput]) -> "Preprocessing":
-        """Fix the ranges that are still open from the deep images among these. Unreadable ones are skipped."""
+        """Fix the ranges that are still open from the deep images among these. Skips unreadable ones."""
         integers: list[Spread] = []
         floats: list[Spread] = []
         for image in images:

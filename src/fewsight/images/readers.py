@@ -10,6 +10,7 @@ from PIL import ExifTags, Image
 from fewsight.errors import FewsightError
 
 Tag = ExifTags.Base
+_WHITE_IS_ZERO = 0
 
 
 class Raster(NamedTuple):
@@ -43,7 +44,11 @@ class PillowReader:
 
     def decode(self) -> Raster:
         self.picture.load()
-        samples = np.atleast_3d(np.asarray(self.picture)) if self.is_deep else self.picture
+        samples: Image.Image | np.ndarray = self.picture
+        if self.is_deep:
+            samples = np.atleast_3d(np.asarray(self.picture))
+            if getattr(self.picture, "tag_v2", {}).get(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO:
+                samples = _inverted(samples)  # Pillow does this only up to 8 bits
         return Raster(samples, _orientation(self.picture), self.picture.info.get("icc_profile"))
 
 
@@ -91,7 +96,7 @@ class DeepPngReader:
 
 
 class DeepTiffReader:
-    """The deep TIFFs that Pillow cuts to 8 bits, misreads or does not know."""
+    """Deep TIFFs, many of which Pillow cuts to 8 bits or does not know."""
 
     is_deep = True
 
@@ -123,8 +128,9 @@ class DeepTiffReader:
         planes = self.page.asarray(squeeze=False, maxworkers=1)[:, 0]  # (C, H, W, 1) or (1, H, W, C)
         values = planes[0] if len(planes) == 1 else np.moveaxis(planes[..., 0], 0, -1)
         values = values[..., : self.channels]
-        if self.page.photometric == 0:
-            values[..., 0] = -values[..., 0] if values.dtype.kind == "f" else ~values[..., 0]
+        # From the tag itself: `page.photometric` is 0 also when the file does not say.
+        if self.page.tags.valueof(Tag.PhotometricInterpretation) == _WHITE_IS_ZERO:
+            values[..., 0] = _inverted(values[..., 0])
         samples = values if self.is_deep else as_picture(values)
         return Raster(samples, int(self.page.tags.valueof(Tag.Orientation, 1)), self.page.iccprofile)
 
@@ -134,6 +140,10 @@ def as_picture(values: np.ndarray) -> Image.Image:
     if values.dtype == np.bool_:
         values = values * np.uint8(255)
     return Image.fromarray(values[..., 0] if values.shape[2] == 1 else values)
+
+
+def _inverted(values: np.ndarray) -> np.ndarray:
+    return 1 - values if values.dtype.kind == "f" else ~values
 
 
 def _orientation(picture: Image.Image) -> int:
