@@ -49,7 +49,7 @@ def converted(
 def check_pixels(images: object, name: object) -> None:
     """Refuse anything but uint8 (N, H, W, 3)."""
     dtype, shape = getattr(images, "dtype", None), getattr(images, "shape", ())
-    if dtype != np.uint8 or len(shape) != 4 or shape[3] != 3:
+    if dtype != np.uint8 or len(shape) != 4 or shape[-1:] != (3,):
         found = type(images).__name__ if dtype is None else f"{dtype} of shape {shape}"
         raise FewsightError(f"The images in {name} should be uint8 of shape (N, H, W, 3), not {found}.")
 

@@ -44,6 +44,7 @@ def download_archive(split: str | None, folder: Path) -> None:
         )
     download = DOWNLOADS[split]
     url = f"{download.site}/{download.name}"
+    advice = f"Try again, or put the file in {folder}."
     try:
         folder.mkdir(parents=True, exist_ok=True)
         if shutil.disk_usage(folder).free < download.megabytes * MEGABYTE:
@@ -53,12 +54,10 @@ def download_archive(split: str | None, folder: Path) -> None:
             if (md5 := _fetch(url, unfinished, download.megabytes)) != download.md5:
                 raise FewsightError(
                     f"{url} failed its checksum (MD5 {md5}, expected {download.md5}), so nothing was kept. "
-                    f"The server may have sent a web page or stopped early. Try again, or put the file in {folder}."
+                    f"The server may have sent a web page or stopped early. {advice}"
                 )
     except (OSError, http.client.HTTPException) as error:
-        raise FewsightError(
-            f"Cannot download {url}: {error}. Try again, or put the file in {folder}."
-        ) from error
+        raise FewsightError(f"Cannot download {url}: {error}. {advice}") from error
 
 
 def _fetch(url: str, path: Path, megabytes: int) -> str:

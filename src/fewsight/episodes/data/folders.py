@@ -39,7 +39,7 @@ def part_folders(root: Path) -> dict[Part, Path]:
     # Beside other classes, "train" is the vehicle.
     if len(found) == 1 and any(map(holds_images, others)):
         return {}
-    return found
+    return {part: found[part] for part in PARTS if part in found}
 
 
 def chosen_folders(names: Collection[str], *parents: Path) -> Division:

@@ -53,9 +53,9 @@ def open_images(
         classes, regrouped = _benchmark_classes(data, source, split, part)
         layout += ", regrouped by class" if regrouped else ""
     elif None in source.divisions:
-        return ImageSet(_sorted(source.divisions[None].read(None)), None, None, layout)
+        return ImageSet(_sorted(_own_classes(data, source, None)), None, None, layout)
     else:
-        classes = _own_part(data, source, part)
+        classes = _own_classes(data, source, part)
         split = split_with_classes(classes, part)
         if _exceeds_mini_imagenet(split, classes):
             split = None
@@ -74,10 +74,13 @@ def _refuse_overlap(data: Path, source: Source) -> None:
             )
 
 
-def _own_part(data: Path, source: Source, part: Part) -> Classes:
+def _own_classes(data: Path, source: Source, part: Part | None) -> Classes:
     if part not in source.divisions:
         raise FewsightError(f"{data} has no {part} set, only {listing(list(source.divisions))}.")
-    return source.divisions[part].read(None)
+    if classes := source.divisions[part].read(None):
+        return classes
+    where = data if part is None else f"The {part} set of {data}"
+    raise FewsightError(f"{where} has no class with images. Expected <class>/<image>.")
 
 
 def _benchmark_classes(data: Path, source: Source, split: str, part: Part) -> tuple[Classes, bool]:

@@ -1,6 +1,6 @@
 """Find the data under the path that the user gave, and tell which layout it is in."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,7 @@ from fewsight.episodes.data.imagenet import imagenet_folder
 from fewsight.episodes.data.lists import listed_images
 from fewsight.episodes.data.pickles import pickled_sources
 from fewsight.episodes.data.source import Source
-from fewsight.episodes.data.splits import Part, every_class, plain
+from fewsight.episodes.data.splits import Part, every_class, plain, split_classes
 from fewsight.errors import FewsightError, listing
 
 # How the folders that wrap a benchmark's data begin, without case and punctuation.
@@ -24,54 +24,56 @@ WRAPPERS = {
 }
 COMMON_WRAPPERS = ("processed", "data", "images")
 DEEPEST_WRAPPER = 4
+ARCHIVES = {CIFAR_ARCHIVE: cifar_archive, CUB_ARCHIVE: cub_archive}
 
 
 def find_source(data: Path, split: str | None, part: Part, download: bool) -> Source:
-    if data.name in (CIFAR_ARCHIVE, CUB_ARCHIVE) and data.is_file():
-        own = cifar_archive(data.parent) if data.name == CIFAR_ARCHIVE else cub_archive(data.parent)
-        return _first_fit(data, [own] if own else [], split)
-    if data.is_file():
-        raise FewsightError(
-            f"{data} is a file. Give the folder that holds the data, unpacked if it is an archive."
-        )
-    if download and not any(_fits(source, split) for source in _sources(data, split, part)):
-        download_archive(split, data)
-    if not data.exists():
-        raise FewsightError(f"{data} does not exist.{_download_hint(split)}")
-    return _first_fit(data, _sources(data, split, part), split)
-
-
-def _first_fit(data: Path, sources: Iterable[Source], split: str | None) -> Source:
     others: list[str] = []
-    for source in sources:
-        if _fits(source, split):
+    for source in _sources(data, split, part):
+        if split is None or _may_hold(source, split):
             return source
         others += source.splits
+    if download and not data.is_file():
+        download_archive(split, data)
+        return find_source(data, split, part, download=False)
+    hint = " Add --download to fetch it." if split in DOWNLOADS and not data.is_file() else ""
     if others:
-        raise FewsightError(f"{data} holds {' and '.join(dict.fromkeys(others))}, not {split}.")
-    raise FewsightError(
-        f"Found no {split or 'class folders or benchmark'} data in {data}, which holds "
-        f"{listing(sorted(path.name for path in data.iterdir())) or 'nothing'}. Expected <class>/<image>, "
-        f"{{train,val,test}}/<class>/<image>, or a benchmark's unpacked files for the part wanted.{_download_hint(split)}"
+        raise FewsightError(f"{data} holds {' and '.join(dict.fromkeys(others))}, not {split}.{hint}")
+    raise FewsightError(_nothing_found(data, split, part) + hint)
+
+
+def _may_hold(source: Source, split: str) -> bool:
+    if source.splits:
+        return split in source.splits
+    # A folder named like CIFAR-100's class "train" proves nothing.
+    classes = every_class(split) - {"train"}
+    return any(not classes.isdisjoint(division.names or ()) for division in source.divisions.values())
+
+
+def _nothing_found(data: Path, split: str | None, part: Part) -> str:
+    if not data.exists():
+        return f"{data} does not exist."
+    if not data.is_dir():
+        return f"{data} is a file. Give the folder that holds the data, and unpack it if it is an archive."
+    wanted = f"{part} classes of {split} ({listing(split_classes(split, part), 3)})" if split else "classes"
+    held = listing(sorted(path.name for path in data.iterdir())) or "nothing"
+    return (
+        f"Found no {wanted} in {data}, which holds {held}. Expected <class>/<image>, "
+        f"{part}/<class>/<image>, or a benchmark's unpacked files for its {part} set."
     )
-
-
-def _fits(source: Source, split: str | None) -> bool:
-    return split is None or not source.splits or split in source.splits
-
-
-def _download_hint(split: str | None) -> str:
-    return " Add --download to fetch it." if split in DOWNLOADS else ""
 
 
 def _sources(data: Path, split: str | None, part: Part) -> Iterator[Source]:
     """Every reading of the data, the likeliest first."""
+    if data.is_file() and (archive := ARCHIVES.get(data.name)):
+        yield from filter(None, [archive(data.parent)])
     if not data.is_dir():
         return
     for root in _roots(data, split):
         yield from filter(None, (recognise(root) for recognise in _recognisers(split)))
         yield from pickled_sources(root, part)
-        if split is not None and _holds_classes_of(split, root):
+        # Without a benchmark's class names to look for, only the innermost folder can hold the classes.
+        if split is not None:
             yield folders.undivided_folders(root)
     if split is None and folders.subfolders(root):
         yield folders.undivided_folders(root)
@@ -86,11 +88,6 @@ def _recognisers(split: str | None) -> tuple[Callable[[Path], Source | None], ..
         cifar_archive,
         cub_archive,
     )
-
-
-def _holds_classes_of(split: str, root: Path) -> bool:
-    # CIFAR-100's class "train" proves nothing.
-    return not folders.subfolders(root).keys().isdisjoint(every_class(split) - {"train"})
 
 
 def _roots(folder: Path, split: str | None, depth: int = 0) -> Iterator[Path]:

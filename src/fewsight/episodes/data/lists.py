@@ -25,7 +25,8 @@ def listed_images(root: Path) -> Source | None:
     locate = partial(_locate, images)
     if lists := csv_lists(root):
         return Source(
-            "CSV lists", {part: listed_division(read_csv_list(path), locate) for part, path in lists.items()}
+            f"CSV lists of {images.name}/",
+            {part: listed_division(read_csv_list(path), locate) for part, path in lists.items()},
         )
     lists = {part: root / name for part, name in CHEN_NAMES.items() if (root / name).is_file()}
     if lists:
