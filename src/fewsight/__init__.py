@@ -1,7 +1,25 @@
 """Few-shot image classification with Vision Transformers."""
 
 import os
+from typing import TYPE_CHECKING, Any
+
+from fewsight.errors import FewsightError, FewsightWarning
+
+if TYPE_CHECKING:
+    from fewsight.classifier import Classifier, Prediction
+
+__version__ = "0.1.0"
+__all__ = ["Classifier", "FewsightError", "FewsightWarning", "Prediction"]
 
 # Nothing reports home. These libraries read their switch on import, and worker processes inherit it.
 os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+
+def __getattr__(name: str) -> Any:
+    """Import the classifier on first use, so that `fewsight --help` does not wait for NumPy and Pillow."""
+    if name in ("Classifier", "Prediction"):
+        from fewsight import classifier
+
+        return getattr(classifier, name)
+    raise AttributeError(f"module 'fewsight' has no attribute '{name}'")

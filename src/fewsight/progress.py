@@ -1,5 +1,6 @@
 """Progress on standard error: live on a terminal, an occasional plain line in a log."""
 
+import re
 import sys
 import time
 from collections.abc import Iterable, Iterator
@@ -23,8 +24,15 @@ def console() -> "Console":
     return Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+def printable(text: str) -> str:
+    """Spell out control characters, so that a file's name cannot steer the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda match: repr(match[0])[1:-1], text)
+
+
 def say(message: str) -> None:
-    console().print(message)
+    # Rich diverts this stream while a bar is shown, and prints above the bar.
+    sys.stderr.write(printable(message) + "\n")
+    sys.stderr.flush()
 
 
 @contextmanager
@@ -46,7 +54,10 @@ def track(items: Iterable[T], message: str, total: int) -> Iterator[T]:
         from rich.progress import MofNCompleteColumn, Progress
 
         columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=console(), transient=True, redirect_stdout=False) as bar:
+        # Results that go to the same terminal are printed above the bar.
+        with Progress(
+            *columns, console=console(), transient=True, redirect_stdout=sys.stdout.isatty()
+        ) as bar:
             yield from bar.track(items, total=total, description=message)
         return
     last_line = time.monotonic()

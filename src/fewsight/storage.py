@@ -9,6 +9,8 @@ from pathlib import Path
 
 from fewsight.errors import FewsightError
 
+DEFAULT_CACHE_GB = 20.0  # the cap on stored tokens
+
 
 def cache_folder(section: str) -> Path:
     """One section of the cache, such as "graphs" or "tokens". Anything in it can be made again."""

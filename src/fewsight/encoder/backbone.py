@@ -24,6 +24,7 @@ class Backbone:
     weights: Path
     sha256: str  # of everything that decides the outputs
     files: ModelFiles
+    is_local: bool  # given as a path, not by a hub's name
 
 
 class _Record(NamedTuple):
@@ -92,7 +93,9 @@ def _examine(source: Path | str) -> _Record:
         files = hub_files(source)
         name = files.timm_name or source
     stamps = _stamps(files)  # before hashing, so that a change meanwhile voids the record
-    return _Record(source, Backbone(name, files.weights, _identify(files), files), stamps)
+    return _Record(
+        source, Backbone(name, files.weights, _identify(files), files, isinstance(source, Path)), stamps
+    )
 
 
 def _identify(files: ModelFiles) -> str:
@@ -138,7 +141,9 @@ def _read_record(path: Path) -> _Record | None:
         files = ModelFiles(**paths, timm_name=timm_name)
         source = Path(fields["source"]) if Path(fields["source"]).is_absolute() else fields["source"]
         return _Record(
-            source, Backbone(fields["name"], files.weights, fields["sha256"], files), fields["stamps"]
+            source,
+            Backbone(fields["name"], files.weights, fields["sha256"], files, fields["is_local"]),
+            fields["stamps"],
         )
     except (OSError, ValueError, LookupError, TypeError, AttributeError):
         return None

@@ -1,0 +1,1 @@
+"""Data sets, splits, episode sampling and stored tokens."""

@@ -2,7 +2,7 @@
 
 from fewsight.images.cells import escape_cell, unescape_cell
 from fewsight.images.examples import Example, class_folders, read_examples
-from fewsight.images.finding import find_images
+from fewsight.images.finding import OUTPUT_MARKER, find_images
 from fewsight.images.hashing import content_hash
 from fewsight.images.loading import load_picture, load_pixels, stored_size
 from fewsight.images.prefetch import Decoded, decode_ahead
@@ -10,6 +10,7 @@ from fewsight.images.preprocessing import Preprocessing
 from fewsight.images.sources import ImageInput, UnreadableImage
 
 __all__ = [
+    "OUTPUT_MARKER",
     "Decoded",
     "Example",
     "ImageInput",

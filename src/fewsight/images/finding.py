@@ -8,6 +8,9 @@ from fewsight.errors import FewsightError, listing, warn
 from fewsight.images import formats
 from fewsight.images.sources import open_bytes
 
+# A file of this name marks a folder of fewsight's own copies, which must not be read back as new input.
+OUTPUT_MARKER = ".fewsight-sorted"
+
 _SYSTEM_NAMES = {
     "__macosx",
     "__pycache__",
@@ -84,7 +87,9 @@ class Finder:
             real = real_path(path) if is_link or is_folder else here / entry.name
             if real in self.excluded or (is_link and self._leads_into_excluded(real, here)):
                 continue
-            if is_folder:
+            if is_folder and os.path.exists(path / OUTPUT_MARKER):  # noqa: PTH110 (Path.exists can raise)
+                self._skip(path, "folders of sorted copies (to read one, name it)")
+            elif is_folder:
                 # A link that leads back up would bring in all that is beside this folder: other classes.
                 if not any(place.is_relative_to(real) for place in (*above, here)):
                     yield path, True

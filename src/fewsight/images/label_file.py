@@ -39,7 +39,7 @@ class Table(NamedTuple):
 
 
 def read_label_file(file: Path) -> list[tuple[Path, str]]:
-    table = _read_table(file)
+    table = read_table(file)
     ours = {"confidence", "error"} <= set(table.headings)
     entries, unlabelled = [], []
     spellings: dict[str, str] = {}
@@ -74,7 +74,7 @@ def read_label_file(file: Path) -> list[tuple[Path, str]]:
     return list(dict.fromkeys(zip(paths, (label for _, label in entries), strict=True)))
 
 
-def _read_table(file: Path) -> Table:
+def read_table(file: Path) -> Table:
     try:
         with open_bytes(file) as stream:
             text = stream.read().decode("utf-8-sig")

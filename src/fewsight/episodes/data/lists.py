@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from fewsight.episodes.data.source import Classes, Division, Source, lazy_paths, only
 from fewsight.episodes.data.splits import PARTS, Part
 from fewsight.errors import FewsightError, listing
-from fewsight.images.label_file import _read_table
+from fewsight.images.label_file import read_table
 
 LIST_FOLDERS = (".", "split", "splits", "csv_files")
 IMAGE_FOLDERS = ("images_224", "images", "CUB_200_2011/images")
@@ -53,7 +53,7 @@ def listed_division(listed: Listed, locate: Callable[[str, list[str]], list[Path
 
 
 def read_csv_list(path: Path) -> Listed:
-    table = _read_table(path)
+    table = read_table(path)
     rows = {
         row.line: (row.cell(table.path_column).strip(), row.cell(table.label_column).strip())
         for row in table.rows

@@ -1,0 +1,3 @@
+from fewsight.cli import main
+
+main()

@@ -1,0 +1,61 @@
+"""The main job: label files and folders, and write down the answers."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fewsight.classifier import writers
+from fewsight.classifier.prediction import Prediction
+from fewsight.classifier.sorting import Sorter
+from fewsight.classifier.sources import open_sources
+from fewsight.errors import FewsightError, listing, warn
+from fewsight.images import find_images
+from fewsight.progress import track
+
+
+class Tally(NamedTuple):
+    labels: Counter[object]
+    unreadable: int  # examples included
+
+
+def label_files(
+    source: Path,
+    inputs: Sequence[Path],
+    settings: Mapping[str, Any],
+    output: Path | None = None,
+    sort_into: Path | None = None,
+    top: int = 1,
+) -> Tally:
+    """Without an output, the rows go to standard output."""
+    if output:
+        writers.check_output(output, [source, *inputs])
+    sorter = Sorter(sort_into, [source, *inputs]) if sort_into else None
+    outputs = [path for path in (output, sort_into) if path]
+    # Listed in full before anything is written, so that no copy is read back, and progress has a total.
+    paths = [str(path) for path in find_images(inputs, outputs)]
+    if not paths:
+        raise FewsightError(f"There are no images in {listing(inputs)}.")
+    classifier = open_sources([source], settings, outputs)
+    top = min(top, len(classifier.classes_))
+    predictions = classifier.classify(paths, top)
+    labels: Counter[object] = Counter()
+
+    def handled() -> Iterator[Prediction]:
+        for prediction, path in zip(track(predictions, "Labelling", len(paths)), paths, strict=True):
+            if prediction.error:
+                warn(f"Cannot read {path}: {prediction.error}")
+            else:
+                labels[prediction.label] += 1
+                if sorter:
+                    sorter.copy(Path(path), prediction.label)
+            yield prediction
+
+    if output:
+        writers.write_file(handled(), output, top)
+    elif sys.stdout.isatty():
+        writers.write_table(handled(), classifier.classes_.tolist())
+    else:
+        writers.write_csv(handled(), sys.stdout, top)
+    return Tally(labels, len(paths) - labels.total() + len(classifier.skipped_))

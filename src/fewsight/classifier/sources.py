@@ -1,0 +1,36 @@
+"""A classifier from any mix of class folders, CSV files and saved classifiers."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fewsight.classifier.classifier import Classifier
+from fewsight.classifier.saved import is_saved_classifier
+from fewsight.errors import FewsightError
+from fewsight.images import read_examples
+
+
+def open_sources(
+    sources: Sequence[Path], settings: Mapping[str, Any], exclude: Sequence[Path] = ()
+) -> Classifier:
+    """settings: those of the constructor's that the user gave. exclude: outputs, which are never read."""
+    files = [source for source in sources if is_saved_classifier(source)]
+    examples = [
+        example for source in sources if source not in files for example in read_examples(source, exclude)
+    ]
+    images, labels = [example.path for example in examples], [example.label for example in examples]
+    if not files:
+        return Classifier(**settings).fit(images, labels)
+
+    placing = {name: settings[name] for name in ("backbone", "device", "precision") if name in settings}
+    classifier = Classifier.load(files[0], **placing)
+    fixed = {"method": classifier.method, "transform": classifier.transform, **(classifier.options or {})}
+    asked = {name: settings[name] for name in ("method", "transform") if name in settings}
+    for name, value in (asked | settings.get("options", {})).items():
+        if fixed.get(name) != value:
+            raise FewsightError(
+                f"{files[0]} was fitted with {name} = {fixed.get(name)}. For {value}, fit from the images."
+            )
+    for file in files[1:]:
+        classifier.merge(Classifier.load(file, **placing))
+    return classifier.add(images, labels) if images else classifier

@@ -1,0 +1,77 @@
+"""Predictions as CSV, JSON Lines or a table, written as they come."""
+
+import csv
+import json
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import TextIO
+
+from fewsight.classifier.prediction import Prediction, columns
+from fewsight.errors import FewsightError
+from fewsight.images import escape_cell
+from fewsight.progress import printable, say
+from fewsight.storage import atomic_write
+
+
+def write_csv(predictions: Iterable[Prediction], file: TextIO, top: int) -> None:
+    writer = csv.DictWriter(file, columns(top))
+    writer.writeheader()
+    for prediction in predictions:
+        row = _rounded(prediction)
+        writer.writerow(
+            {name: escape_cell(value) if isinstance(value, str) else value for name, value in row.items()}
+        )
+        file.flush()
+
+
+def write_json_lines(predictions: Iterable[Prediction], file: TextIO, top: int) -> None:
+    for prediction in predictions:
+        file.write(json.dumps(dict.fromkeys(columns(top)) | _rounded(prediction)) + "\n")
+
+
+WRITERS: dict[str, Callable[[Iterable[Prediction], TextIO, int], None]] = {
+    ".csv": write_csv,
+    ".jsonl": write_json_lines,
+}
+
+
+def check_output(output: Path, inputs: Iterable[Path]) -> None:
+    """Refuse, before any work, an output that cannot be written or would replace an input."""
+    if output.suffix.lower() not in WRITERS or output.is_dir():
+        raise FewsightError(f"The output must be a .csv or .jsonl file, not {output}.")
+    if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
+        raise FewsightError(f"{output} is also an input, so it is left as it is. Choose another output.")
+
+
+def write_file(predictions: Iterable[Prediction], output: Path, top: int) -> None:
+    """An earlier file stays until the job is done. If the job is stopped, its rows are kept beside it."""
+    with atomic_write(output) as partial:
+        try:
+            with partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+                WRITERS[output.suffix.lower()](predictions, file, top)
+        except KeyboardInterrupt:
+            kept = partial.rename(output.with_stem(f"{output.stem}.stopped{partial.stem[:5]}"))
+            say(f"The rows so far are in {kept}")
+            raise
+
+
+def write_table(predictions: Iterable[Prediction], classes: Sequence[object]) -> None:
+    """For a terminal. The path comes last, so that the columns line up without knowing the rows to come."""
+    from rich.cells import cell_len, set_cell_size
+
+    width = max(cell_len(printable(str(name))) for name in [*classes, "label"])
+    sys.stdout.write(f"{'label':{width}}  confidence  path\n")
+    for prediction in predictions:
+        label = set_cell_size(printable("-" if prediction.error else str(prediction.label)), width)
+        confidence = "unreadable" if prediction.error else f"{prediction.confidence:.0%}"
+        others = "".join(f"  (or {other}, {share:.0%})" for other, share in prediction.runners_up)
+        sys.stdout.write(f"{label}  {confidence:>10}  {printable(f'{prediction.path}{others}')}\n")
+
+
+def _rounded(prediction: Prediction) -> dict[str, object]:
+    row = prediction.as_dict()
+    return {
+        name: round(value, 6) if name.startswith("conf") and isinstance(value, float) else value
+        for name, value in row.items()
+    }

@@ -1,0 +1,56 @@
+"""The `fewsight` command. Each subcommand imports what it needs, so that start-up stays quick."""
+
+import io
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+from fewsight import __version__
+from fewsight.cli import everyday, research
+from fewsight.errors import FewsightError, FewsightWarning
+from fewsight.progress import say
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (
+    everyday.demo,
+    everyday.predict,
+    everyday.fit,
+    research.benchmark,
+    research.plot,
+    everyday.cache,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def root(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
+    """Show it a few pictures of each class, and it labels the rest."""
+    if version:
+        typer.echo(__version__)
+        raise typer.Exit
+
+
+def main() -> None:
+    """Exit status: 0 done, 1 done but some images were unreadable, 2 could not run."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        if sys.stdout.isatty():
+            sys.stdout.reconfigure(errors="backslashreplace")
+        else:
+            sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="")
+    with warnings.catch_warnings():
+        # "always" keeps no record of past messages, which would grow with the job.
+        warnings.simplefilter("always", FewsightWarning)
+        warnings.showwarning = _show_warning
+        try:
+            app(prog_name="fewsight")
+        except (FewsightError, OSError, MemoryError) as error:
+            say(f"Error: {str(error) or 'out of memory'}")
+            sys.exit(2)
+
+
+def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:
+    say(f"Warning: {message}")

@@ -1,0 +1,90 @@
+"""The CPU runtime: the torch graph, compiled once by OpenVINO and cached."""
+
+import hashlib
+import platform
+import warnings
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+
+import numpy as np
+import openvino as ov
+
+from fewsight.encoder.backbone import Backbone
+from fewsight.encoder.readout import Readout
+from fewsight.progress import working
+from fewsight.storage import atomic_write, cache_folder
+
+GRAPH_VERSION = 1  # raise it when `Graph` or `Trunk` computes something else
+
+
+@cache
+def _core() -> ov.Core:
+    return ov.Core()
+
+
+def cpu_capabilities() -> list[str]:
+    return list(_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"))
+
+
+class CompiledRuntime:
+    """Each core encodes one image at a time, which is faster than sharing a batch between cores."""
+
+    def __init__(self, backbone: Backbone, size: int, readouts: Sequence[Readout], precision: str) -> None:
+        settings = {
+            "PERFORMANCE_HINT": "THROUGHPUT",
+            "INFERENCE_PRECISION_HINT": {"bfloat16": "bf16", "float32": "f32"}[precision],
+            "ENABLE_CPU_PINNING": False,  # the cores are shared with the decoders, and with other programs
+        }
+        made_from = (backbone.sha256, size, [readout.name for readout in readouts], GRAPH_VERSION)
+        made_for = (settings, ov.get_version(), platform.machine(), cpu_capabilities())
+        key = hashlib.sha256(repr((made_from, made_for)).encode()).hexdigest()[:32]
+        path = cache_folder("graphs") / f"{key}.blob"
+        try:
+            # The model reads its weights from this mapping for as long as it lives.
+            self._blob = ov.Tensor(np.memmap(path, np.uint8, mode="c"), shared_memory=True)
+            self._model = _core().import_model(self._blob, "CPU", settings)
+        except (FileNotFoundError, ValueError, RuntimeError):  # not cached yet, or damaged
+            with working(f"Compiling {backbone.name} for this CPU (once)"):
+                self._model = _core().compile_model(_convert(backbone, size, readouts), "CPU", settings)
+                with atomic_write(path) as partial:
+                    partial.write_bytes(self._model.export_model().getbuffer())
+
+    def run(self, images: Iterable[np.ndarray | None]) -> Iterator[list[np.ndarray] | None]:
+        # Twice as many requests as streams, so that a core never waits for Python.
+        limit = 2 * self._model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+        idle: list[ov.InferRequest] = []
+        running: deque[ov.InferRequest | None] = deque()
+
+        def finish_oldest() -> list[np.ndarray] | None:
+            request = running.popleft()
+            if request is None:
+                return None
+            request.wait()
+            idle.append(request)
+            return [tensor.data[0].copy() for tensor in request.output_tensors]
+
+        for pixels in images:
+            request = None
+            if pixels is not None:
+                request = idle.pop() if idle else self._model.create_infer_request()
+                request.get_input_tensor().data[0] = pixels
+                request.start_async()
+            running.append(request)
+            if len(running) > limit:
+                yield finish_oldest()
+        while running:
+            yield finish_oldest()
+
+
+def _convert(backbone: Backbone, size: int, readouts: Sequence[Readout]) -> ov.Model:
+    import torch
+
+    from fewsight.encoder.graph import Graph
+    from fewsight.encoder.vit import load_network
+
+    graph = Graph(load_network(backbone, size), readouts).eval()
+    example = torch.zeros(1, size, size, 3, dtype=torch.uint8)
+    with torch.no_grad(), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the tracer warns of each shape that it fixes, and all are fixed
+        return ov.convert_model(graph, example_input=example, input=[list(example.shape)])

@@ -1,0 +1,64 @@
+"""Images to features, decoding in parallel with the ViT."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from fewsight.encoder.backbone import Backbone
+from fewsight.encoder.hardware import Hardware
+from fewsight.encoder.readout import Readout
+from fewsight.errors import FewsightError
+from fewsight.images import Decoded, ImageInput, Preprocessing, UnreadableImage, decode_ahead
+
+
+class Runtime(Protocol):
+    def run(self, images: Iterable[np.ndarray | None]) -> Iterator[list[np.ndarray] | None]:
+        """For each (H, W, 3) image in turn, a float32 array for each readout. None passes through."""
+
+
+class Encoded(NamedTuple):
+    source: ImageInput
+    pixels: np.ndarray | None
+    features: list[np.ndarray]  # one (rows, D) array for each readout; empty if there is an error
+    error: UnreadableImage | None
+
+
+class Encoder:
+    def __init__(
+        self, backbone: Backbone, size: int, readouts: Sequence[Readout], hardware: Hardware
+    ) -> None:
+        self._name = backbone.name
+        self._runtime: Runtime
+        if hardware.runtime == "openvino":
+            from fewsight.encoder.compiled import CompiledRuntime
+
+            self._runtime = CompiledRuntime(backbone, size, readouts, hardware.precision)
+        else:
+            from fewsight.encoder.eager import EagerRuntime
+
+            self._runtime = EagerRuntime(backbone, size, readouts, hardware)
+
+    def encode(self, images: Iterable[ImageInput], preprocessing: Preprocessing) -> Iterator[Encoded]:
+        """One result for each image, in order, holding only a few images at a time."""
+        under_way: deque[Decoded] = deque()
+
+        def pixels() -> Iterator[np.ndarray | None]:
+            for decoded in decode_ahead(images, preprocessing):
+                under_way.append(decoded)
+                yield decoded.pixels
+
+        for features in self._runtime.run(pixels()):
+            decoded = under_way.popleft()
+            if not all(np.isfinite(array).all() for array in features or ()):
+                raise FewsightError(
+                    f"The backbone {self._name} gives NaN or infinity: its weights are damaged."
+                )
+            yield Encoded(decoded.source, decoded.pixels, features or [], decoded.error)
+
+
+def to_half(tokens: np.ndarray) -> np.ndarray:
+    if np.abs(tokens).max() > np.finfo(np.float16).max:
+        raise FewsightError("This backbone's tokens are too large for float16, in which they are stored.")
+    return tokens.astype(np.float16)

@@ -1,0 +1,71 @@
+"""Choose the device and the precision, without importing torch on a machine that has no GPU."""
+
+import ctypes
+import importlib.util
+import platform
+import sys
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+
+from fewsight.errors import FewsightError, check_name
+
+PRECISIONS = ("auto", "bfloat16", "float32")
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: str  # as torch names it
+    precision: str  # "bfloat16" or "float32"
+    runtime: str  # "openvino" or "torch"
+
+    def autocast(self, enabled: bool = True) -> AbstractContextManager[object]:
+        """Run torch's matrix products at this precision."""
+        import torch
+
+        reduced = enabled and self.precision == "bfloat16"
+        return torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=reduced)
+
+
+def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
+    check_name("device", device.partition(":")[0], ("auto", "cpu", "cuda", "mps"))
+    check_name("precision", precision, PRECISIONS)
+    if device == "auto":
+        device = next(iter(_gpus()), "cpu") if _has_gpu_driver() else "cpu"
+    elif device != "cpu" and device not in (gpus := _gpus()):
+        raise FewsightError(f"There is no device '{device}' here. Choose from: {', '.join(['cpu', *gpus])}.")
+
+    runtime = "openvino" if device == "cpu" and importlib.util.find_spec("openvino") else "torch"
+    if precision != "float32":
+        supported = _has_bfloat16(device, runtime)
+        if precision == "bfloat16" and not supported:
+            raise FewsightError(f"The device '{device}' has no bfloat16 arithmetic. Use float32.")
+        precision = "bfloat16" if supported else "float32"
+    return Hardware(device, precision, runtime)
+
+
+def _has_gpu_driver() -> bool:
+    if sys.platform == "darwin":
+        return platform.machine() == "arm64"
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return bool(driver.cuInit(0) == 0)
+
+
+def _gpus() -> list[str]:
+    import torch
+
+    if torch.cuda.is_available():
+        return ["cuda", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    return ["mps"] if torch.backends.mps.is_available() else []
+
+
+def _has_bfloat16(device: str, runtime: str) -> bool:
+    if runtime == "openvino":
+        from fewsight.encoder.compiled import cpu_capabilities
+
+        return "BF16" in cpu_capabilities()
+    import torch
+
+    return device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False)

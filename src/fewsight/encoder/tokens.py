@@ -1,0 +1,54 @@
+"""A ViT's tokens by name, and the walk through its blocks that yields them at any depth."""
+
+from dataclasses import dataclass
+
+from timm.models import VisionTransformer
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Tokens:
+    sequence: Tensor  # (B, 1 + R + M, D): CLS, registers, patches
+    prefix: int  # 1 + R
+
+    @property
+    def cls(self) -> Tensor:
+        return self.sequence[:, 0]  # (B, D)
+
+    @property
+    def registers(self) -> Tensor:
+        return self.sequence[:, 1 : self.prefix]  # (B, R, D)
+
+    @property
+    def patches(self) -> Tensor:
+        return self.sequence[:, self.prefix :]  # (B, M, D)
+
+    @property
+    def context(self) -> Tensor:
+        """All that the CLS token attends to besides itself."""
+        return self.sequence[:, 1:]  # (B, R + M, D)
+
+
+class Trunk:
+    """A batch on its way through a ViT. Each block runs at most once, and only if it is asked for."""
+
+    def __init__(self, vit: VisionTransformer, sequence: Tensor, start: int) -> None:
+        """sequence: (B, T, D), the tokens after `start` blocks."""
+        self.vit = vit
+        self.depth = len(vit.blocks)
+        self._after = {start: sequence}
+
+    @classmethod
+    def from_images(cls, vit: VisionTransformer, images: Tensor) -> "Trunk":
+        """images: (B, 3, H, W), normalised."""
+        return cls(vit, vit.norm_pre(vit._pos_embed(vit.patch_embed(images))), start=0)
+
+    def at(self, depth: int) -> Tokens:
+        """The residual stream after `depth` blocks, without the final norm."""
+        for done in range(max(self._after), depth):
+            self._after[done + 1] = self.vit.blocks[done](self._after[done])
+        return Tokens(self._after[depth], self.vit.num_prefix_tokens)
+
+
+def final_norm(vit: VisionTransformer, tokens: Tokens) -> Tokens:
+    return Tokens(vit.norm(tokens.sequence), tokens.prefix)

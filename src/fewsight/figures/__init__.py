@@ -1,0 +1,1 @@
+"""Pictures: the demo's contact sheet, sweeps and the papers' figures."""

@@ -1,0 +1,60 @@
+"""CPEA (Hao et al., ICCV 2023): class-aware patch embedding adaptation. Also with CPES's selection first."""
+
+import torch
+from timm.layers import Mlp
+from timm.models import VisionTransformer
+from torch import Tensor, nn
+
+from fewsight.encoder.tokens import Tokens, final_norm
+from fewsight.methods.dense import DROPOUT, DenseScorer, class_aware_patches
+from fewsight.methods.selection import Selection
+from fewsight.methods.token_method import TokenMethod, class_means, unit
+
+
+class Cpea(TokenMethod):
+    needs_training = True
+
+    def __init__(self, vit: VisionTransformer) -> None:
+        super().__init__(vit)
+        self.m: int = vit.patch_embed.num_patches
+
+    def add_head(self) -> None:
+        width = self.vit.embed_dim
+        self.adapter = Mlp(width, width // 4, drop=DROPOUT)
+        self.adapter_norm = nn.LayerNorm(width)
+        self.scorer = DenseScorer(self.m)
+
+    @property
+    def tolerates_bfloat16(self) -> bool:
+        return True
+
+    def select(self, tokens: Tokens) -> Tokens:
+        return tokens
+
+    def _adapted(self, tokens: Tokens) -> Tensor:
+        tokens = self.select(final_norm(self.vit, tokens))
+        rows = torch.cat([tokens.cls[:, None], tokens.patches], 1)  # (B, 1 + m, D), without registers
+        adapted = self.adapter_norm(rows + self.adapter(rows.mean(1, keepdim=True)))
+        return class_aware_patches(Tokens(adapted, prefix=1))
+
+    def absorb(self, support: Tokens, labels: Tensor) -> Tensor:
+        return _centred_directions(class_means(self._adapted(support), labels))
+
+    def score(self, absorbed: Tensor, queries: Tokens) -> Tensor:
+        patches = _centred_directions(self._adapted(queries))
+        return torch.stack([self.scorer(prototype, patches) for prototype in absorbed], 1)
+
+
+class CpeaWithCpes(Cpea):
+    def __init__(self, vit: VisionTransformer, m: int | str | None = None, ranking: str = "cosine") -> None:
+        super().__init__(vit)
+        self.selection = Selection.of(vit, m, ranking)
+        self.m, self.ranking = self.selection.m, ranking
+
+    def select(self, tokens: Tokens) -> Tokens:
+        return self.selection(tokens)
+
+
+def _centred_directions(patches: Tensor) -> Tensor:
+    directions = unit(patches)
+    return directions - directions.mean(-1, keepdim=True)

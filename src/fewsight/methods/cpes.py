@@ -1,0 +1,72 @@
+"""CPES: class-relevant patch embedding selection, then dense matching of the patches that are kept."""
+
+import torch
+from timm.models import VisionTransformer
+from torch import Tensor
+
+from fewsight.encoder import Readout
+from fewsight.encoder.tokens import Tokens, Trunk, final_norm
+from fewsight.errors import FewsightError
+from fewsight.methods.dense import DenseScorer, class_aware_patches, second_moments
+from fewsight.methods.selection import Selection, keep_patches
+from fewsight.methods.token_method import TokenMethod, class_means, cosines, unit
+
+QUERIES_AT_ONCE = 16  # their second moments then stay in the CPU's cache
+
+
+class Cpes(TokenMethod):
+    def __init__(
+        self,
+        vit: VisionTransformer,
+        m: int | str | None = None,
+        ranking: str = "cosine",
+        depth: int | None = None,
+        scale: float = 5.0,
+    ) -> None:
+        """depth: the block after which patches are dropped, by default the last. scale: for m = 0 only."""
+        super().__init__(vit)
+        self.selection = Selection.of(vit, m, ranking, fewest=0)
+        self.m, self.ranking, self.scale = self.selection.m, ranking, scale
+        self.depth = len(vit.blocks) if depth is None else depth
+        if not 1 <= self.depth <= len(vit.blocks):
+            raise FewsightError(f"depth must be from 1 to {len(vit.blocks)} with this backbone, not {depth}.")
+        self.selects_early = self.depth < len(vit.blocks)
+        self.scorer: DenseScorer | None = None
+
+    def add_head(self) -> None:
+        self.scorer = DenseScorer(self.m) if self.m else None
+
+    @property
+    def tolerates_bfloat16(self) -> bool:
+        return self.scorer is not None
+
+    @property
+    def readout(self) -> Readout:
+        if not self.selects_early:
+            return super().readout
+        return Readout(f"selected-{self.m}-{self.ranking}-{self.depth}", self._select_early)
+
+    def _select_early(self, trunk: Trunk) -> Tensor:
+        tokens = trunk.at(self.depth)
+        kept = keep_patches(tokens, self.selection.positions(final_norm(trunk.vit, tokens)))
+        return Trunk(trunk.vit, kept.sequence, self.depth).at(trunk.depth).sequence
+
+    def _fused(self, tokens: Tokens) -> Tensor:
+        return class_aware_patches(tokens if self.selects_early else self.selection(tokens))  # (B, m, D)
+
+    def absorb(self, support: Tokens, labels: Tensor) -> Tensor:
+        prototypes = self.tokens(class_means(final_norm(self.vit, support).sequence, labels))
+        if self.m == 0:
+            return prototypes.cls
+        fused = self._fused(prototypes)
+        return second_moments(fused) if self.scorer is None else unit(fused)
+
+    def score(self, absorbed: Tensor, queries: Tokens) -> Tensor:
+        if self.m == 0:
+            return self.scale * cosines(self.vit.norm(queries.cls), absorbed)
+        if self.scorer is None:
+            chunks = queries.sequence.split(QUERIES_AT_ONCE)
+            fused = (self._fused(final_norm(self.vit, self.tokens(chunk))) for chunk in chunks)
+            return torch.cat([second_moments(patches) @ absorbed.T for patches in fused])
+        patches = unit(self._fused(final_norm(self.vit, queries)))
+        return torch.stack([self.scorer(patches, prototype) for prototype in absorbed], 1)

@@ -1,0 +1,37 @@
+"""Dense patch matching, as CPEA introduced it and CPES uses it."""
+
+import torch
+from torch import Tensor, nn
+
+from fewsight.encoder.tokens import Tokens
+from fewsight.methods.token_method import unit
+
+DROPOUT = 0.1
+HIDDEN_UNITS = 256
+
+
+def class_aware_patches(tokens: Tokens) -> Tensor:
+    return torch.add(tokens.patches, tokens.cls[:, None], alpha=2)  # (B, M, D)
+
+
+class DenseScorer(nn.Module):
+    """An MLP over the squared similarities of every pair of patches."""
+
+    def __init__(self, patches: int) -> None:
+        super().__init__()
+        self.fc1 = nn.Linear(patches**2, HIDDEN_UNITS)
+        self.fc2 = nn.Linear(HIDDEN_UNITS, 1)
+        self.dropout = nn.Dropout(DROPOUT)
+
+    def forward(self, rows: Tensor, columns: Tensor) -> Tensor:
+        """One of the two is a prototype (m, D) and the other the queries (Q, m, D). Gives (Q,)."""
+        hidden = nn.functional.gelu(self.fc1((rows @ columns.mT).square().flatten(1)))
+        with torch.autocast(hidden.device.type, enabled=False):
+            return self.dropout(self.fc2(self.dropout(hidden.float())))[:, 0]
+
+
+def second_moments(patches: Tensor) -> Tensor:
+    """(B, m, D) to (B, D * D). The dot product of two is the mean squared cosine of their patches."""
+    with torch.autocast(patches.device.type, enabled=False):
+        directions = unit(patches.float()) * patches.shape[1] ** -0.5
+        return (directions.mT @ directions).flatten(1)

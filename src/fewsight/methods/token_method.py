@@ -1,0 +1,98 @@
+"""The base of the papers' methods: differentiable torch modules over a ViT's tokens."""
+
+import inspect
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from timm.models import VisionTransformer
+from torch import Tensor, nn
+
+from fewsight.encoder import Hardware, Readout, all_tokens
+from fewsight.encoder.tokens import Tokens
+from fewsight.methods.contract import Scorer
+
+
+class TokenMethod(nn.Module, ABC):
+    """A subclass takes its options as keyword arguments, and keeps each in an attribute of the same name."""
+
+    # How many of the ViT's last blocks the method runs itself.
+    own_blocks: ClassVar[int] = 0
+    # True if the scores are noise until the head is trained.
+    needs_training: ClassVar[bool] = False
+    most_examples: ClassVar[float] = np.inf
+
+    def __init__(self, vit: VisionTransformer) -> None:
+        super().__init__()
+        self.vit = vit
+        self.hardware = Hardware("cpu", "float32", "torch")
+
+    @abstractmethod
+    def absorb(self, support: Tokens, labels: Tensor) -> Any:
+        """Whatever `score` needs of the examples. labels: (S,), covering 0..N-1."""
+
+    @abstractmethod
+    def score(self, absorbed: Any, queries: Tokens) -> Tensor:
+        """(Q, N) logits."""
+
+    def add_head(self) -> None:
+        """Create any parameters that exist only to be trained, before training or loading them."""
+
+    @property
+    def readout(self) -> Readout:
+        return all_tokens(self.own_blocks)
+
+    @property
+    def tolerates_bfloat16(self) -> bool:
+        """True where the work is in patch-to-patch products, whose rounding errors average out."""
+        return False
+
+    @property
+    def options(self) -> dict[str, object]:
+        names = list(inspect.signature(type(self)).parameters)[1:]
+        return {name: getattr(self, name) for name in names}
+
+    def head_parameters(self) -> dict[str, nn.Parameter]:
+        return {name: value for name, value in self.named_parameters() if not name.startswith("vit.")}
+
+    def place(self, hardware: Hardware) -> None:
+        self.hardware = hardware
+        self.to(hardware.device)
+
+    def forward(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
+        """One episode. support, queries: (B, rows, D), as the readout gives them."""
+        return self.score(self.absorb(self.tokens(support), labels), self.tokens(queries))
+
+    def fit(self, features: np.ndarray, labels: np.ndarray) -> Scorer:
+        device = self.hardware.device
+
+        def tokens(array: np.ndarray) -> Tokens:
+            return self.tokens(torch.as_tensor(array, device=device).float())
+
+        with torch.no_grad(), self.hardware.autocast(self.tolerates_bfloat16):
+            absorbed = self.absorb(tokens(features), torch.as_tensor(labels, device=device).long())
+
+        def scorer(queries: np.ndarray) -> np.ndarray:
+            with torch.no_grad(), self.hardware.autocast(self.tolerates_bfloat16):
+                return self.score(absorbed, tokens(queries)).float().cpu().numpy()
+
+        return scorer
+
+    def tokens(self, sequence: Tensor) -> Tokens:
+        return Tokens(sequence, self.vit.num_prefix_tokens)
+
+
+def class_means(values: Tensor, labels: Tensor) -> Tensor:
+    """(S, ...) to (N, ...), position by position."""
+    return torch.stack([values[labels == label].mean(0) for label in range(int(labels.max()) + 1)])
+
+
+def cosines(first: Tensor, second: Tensor) -> Tensor:
+    """(A, D) and (B, D) to (A, B). Always in float32: near ties decide labels."""
+    with torch.autocast(first.device.type, enabled=False):
+        return unit(first.float()) @ unit(second.float()).T
+
+
+def unit(vectors: Tensor) -> Tensor:
+    return nn.functional.normalize(vectors, dim=-1, eps=1e-8)

@@ -1,0 +1,161 @@
+"""Every fast form against the step-by-step one, in values and in gradients."""
+
+import literal
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import Ridge
+from tiny import random_vit
+
+from fewsight.encoder import find_backbone
+from fewsight.encoder.graph import Graph
+from fewsight.encoder.tokens import Trunk
+from fewsight.encoder.vit import load_network
+from fewsight.images import Preprocessing, load_pixels
+from fewsight.methods import METHODS, auto
+from fewsight.methods.registry import method_class
+
+FORMS = {
+    "imaformer": literal.imaformer,
+    "vanilla": literal.vanilla,
+    "cpes": literal.cpes,
+    "cpea": literal.cpea,
+    "cpea+cpes": literal.cpea,
+    "fewture": literal.fewture,
+    "fewture+cpes": literal.fewture,
+}
+VITS = {
+    "registers": {"reg_tokens": 2, "init_values": 1.0, "no_embed_class": True},
+    "plain": {"qkv_bias": False},
+}
+CASES = [
+    *((name, {}, True) for name in FORMS),
+    ("imaformer", {"scale": 12.0}, False),
+    ("cpes", {}, False),
+    *(("cpes", {"m": m}, trained) for m in (0, 3, "all") for trained in (False, True)),
+    *(("cpes", {"ranking": ranking}, True) for ranking in ("dot", "manhattan", "euclidean")),
+    *(("cpes", {"depth": depth}, True) for depth in (1, 2)),
+    ("fewture+cpes", {"m": "all", "steps": 3}, True),
+    ("cpea+cpes", {"m": 5, "ranking": "dot"}, True),
+]
+
+
+def small_vit(kind="registers"):
+    return random_vit(img_size=32, patch_size=8, embed_dim=24, depth=3, num_heads=3, **VITS[kind])
+
+
+def both_forms(name, options, vit, support, labels, queries, trained):
+    torch.manual_seed(0)
+    method = method_class(name)(vit, **options)
+    if trained:
+        method.add_head()
+    method.eval().requires_grad_(True)
+    head = {"head": method.head_parameters()} if method.head_parameters() else {}
+    features = [method.readout.read(Trunk.from_images(vit, images)) for images in (support, queries)]
+    if name.startswith("fewture"):  # it numbers the images by their content
+        order = features[0][:, 0].sum(1).argsort()
+        support, literal_labels = support[order], labels[order]
+    else:
+        literal_labels = labels
+    slow = FORMS[name](vit, support, literal_labels, queries, **method.options, **head)
+    return method, method(features[0], labels, features[1]), slow
+
+
+def test_every_method_has_a_literal_form():
+    assert set(METHODS) == {*FORMS, "auto"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "ways", "shots"), [("registers", 3, 2), ("plain", 3, 1), ("registers", 9, 1)]
+)
+@pytest.mark.parametrize(("name", "options", "trained"), CASES)
+def test_values_and_gradients(name, options, trained, kind, ways, shots):
+    images = torch.randn(ways * shots + 3, 3, 32, 32, generator=torch.Generator().manual_seed(1))
+    labels = torch.arange(ways).repeat(shots)
+    method, fast, slow = both_forms(name, options, small_vit(kind), images[3:], labels, images[:3], trained)
+    assert slow.std(1).min() > 1e-5  # or the comparison would say nothing
+    torch.testing.assert_close(fast, slow, atol=2e-5 * float(slow.detach().abs().max()), rtol=0)
+
+    weights = torch.randn(fast.shape, generator=torch.Generator().manual_seed(2))
+    gradients = [
+        torch.autograd.grad((scores * weights).sum(), list(method.parameters()), materialize_grads=True)
+        for scores in (fast, slow)
+    ]
+    ours, theirs = (torch.cat([gradient.flatten() for gradient in form]) for form in gradients)
+    torch.testing.assert_close(ours, theirs, atol=2e-4 * float(theirs.abs().max()), rtol=0)
+
+
+@pytest.mark.parametrize("name", ["imaformer", "cpes", "vanilla", "cpea"])
+def test_uneven_classes(name):
+    images = torch.randn(9, 3, 32, 32, generator=torch.Generator().manual_seed(1))
+    labels = torch.tensor([2, 0, 2, 1, 2, 1, 2])
+    _, fast, slow = both_forms(name, {}, small_vit(), images[2:], labels, images[:2], trained=True)
+    torch.testing.assert_close(fast, slow, atol=1e-5, rtol=0)
+
+
+def test_fewture_with_a_very_low_temperature():
+    vit, labels = small_vit(), torch.tensor([0, 1, 0, 1])
+    images = torch.randn(6, 3, 32, 32, generator=torch.Generator().manual_seed(1))
+    method = method_class("fewture")(vit, steps=0)
+    method.log_temperature.data.fill_(np.log(0.004))
+    tokens = method.readout.read(Trunk.from_images(vit, images))
+    slow = literal.fewture(vit, images[2:], labels, images[:2], method.head_parameters(), steps=0)
+    torch.testing.assert_close(method(tokens[2:], labels, tokens[:2]), slow, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("backbone", ["vit_small_patch14_reg4_dinov2.lvd142m", "vit_small_patch16_224.dino"])
+@pytest.mark.parametrize(("name", "trained"), [("imaformer", False), ("cpes", False)])
+def test_real_weights_and_images(tasks, backbone, name, trained):
+    network = load_network(find_backbone(backbone))
+    paths = [
+        path for folder in sorted((tasks / "birds").iterdir())[:2] for path in sorted(folder.iterdir())[:3]
+    ]
+    pixels = torch.from_numpy(np.stack([load_pixels(path, Preprocessing()) for path in paths]))
+    graph = Graph(network, [])
+    images = (pixels.permute(0, 3, 1, 2) - graph.mean) / graph.std
+    with torch.no_grad():
+        support, queries, labels = images[[0, 1, 3, 4]], images[[2, 5]], torch.tensor([0, 0, 1, 1])
+        _, fast, slow = both_forms(name, {}, network.vit, support, labels, queries, trained)
+    print(f"largest difference: {(fast - slow).abs().max():.1e}")
+    torch.testing.assert_close(fast, slow, atol=1e-4, rtol=0)
+
+
+def test_auto_pools_what_it_names():
+    vit = random_vit(img_size=32, patch_size=8, embed_dim=24, depth=4, num_heads=3, reg_tokens=2)
+    images = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(1))
+    pooled = auto.Auto().readout.read(Trunk.from_images(vit, images))[1]
+    last = vit.forward_features(images)[1]
+    expected = {"cls": last[0], "selected": literal.selected(vit, last, 8, "cosine")[3:].mean(0)}
+    for prefix, depth in (("", 4), ("middle ", 2), ("late ", 3)):
+        patches = vit.norm(literal.run_blocks(vit, images, depth))[1, 3:]
+        expected |= {f"{prefix}mean": patches.mean(0), f"{prefix}deviation": patches.std(0, correction=0)}
+    torch.testing.assert_close(pooled, torch.stack([expected[name] for name in auto.DESCRIPTORS]))
+
+
+@pytest.mark.parametrize(
+    "counts", [(1, 1, 1), (4, 4, 4), (1, 3, 9), (30, 25)]
+)  # the last has more rows than columns
+def test_auto_against_scikit_learn_with_every_example_really_left_out(counts):
+    random = np.random.default_rng(0)
+    labels, counts = np.repeat(np.arange(len(counts)), counts), np.array(counts)
+    features = random.normal(size=(len(labels) + 5, 8, 4)) + 1
+    features[5:] += random.normal(size=(len(counts), 8, 4))[labels]
+    directions, targets = (
+        features / np.linalg.norm(features, axis=2, keepdims=True),
+        np.eye(len(counts))[labels],
+    )
+
+    scores, errors = [], []
+    for view in auto.VIEWS:
+        rows = (directions * np.sqrt(view)[:, None]).reshape(len(features), -1)
+        queries, support = rows[:5], rows[5:]
+        ridge = Ridge((0.1 if counts.max() > 1 else 1.0) * support.var(0).sum())
+        scores.append(ridge.fit(support, targets).predict(queries))
+        missed = np.zeros(len(labels))
+        for left_out in np.flatnonzero(counts[labels] > 1):
+            ridge.fit(np.delete(support, left_out, 0), np.delete(targets, left_out, 0))
+            missed[left_out] = np.sum((ridge.predict(support[[left_out]]) - targets[left_out]) ** 2)
+        errors.append(np.sum(missed / counts[labels]))
+    blend = np.exp(-30 * (np.array(errors) / min(errors) - 1)) if counts.max() > 1 else np.array([0, 1, 0, 0])
+    expected = np.average(scores, axis=0, weights=blend) * (counts / counts.mean()) ** -0.6
+    np.testing.assert_allclose(auto.Auto().fit(features[5:], labels)(features[:5]), expected, atol=1e-8)
