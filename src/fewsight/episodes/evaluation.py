@@ -10,7 +10,7 @@ from fewsight.episodes.sampling import Sampler
 from fewsight.methods import Method
 from fewsight.progress import track
 
-QUERIES_AT_ONCE = 100  # bounds the memory of episodes with many ways
+QUERIES_AT_ONCE = 25  # their tokens then stay in the CPU's cache
 
 
 class Estimate(NamedTuple):

@@ -11,8 +11,6 @@ from fewsight.methods.dense import DenseScorer, class_aware_patches, second_mome
 from fewsight.methods.selection import Selection, keep_patches
 from fewsight.methods.token_method import TokenMethod, class_means, cosines, unit
 
-QUERIES_AT_ONCE = 16  # their second moments then stay in the CPU's cache
-
 
 class Cpes(TokenMethod):
     def __init__(
@@ -64,9 +62,8 @@ class Cpes(TokenMethod):
     def score(self, absorbed: Tensor, queries: Tokens) -> Tensor:
         if self.m == 0:
             return self.scale * cosines(self.vit.norm(queries.cls), absorbed)
+        fused = self._fused(final_norm(self.vit, queries))
         if self.scorer is None:
-            chunks = queries.sequence.split(QUERIES_AT_ONCE)
-            fused = (self._fused(final_norm(self.vit, self.tokens(chunk))) for chunk in chunks)
-            return torch.cat([second_moments(patches) @ absorbed.T for patches in fused])
-        patches = unit(self._fused(final_norm(self.vit, queries)))
+            return second_moments(fused) @ absorbed.T
+        patches = unit(fused)
         return torch.stack([self.scorer(patches, prototype) for prototype in absorbed], 1)
