@@ -1,5 +1,7 @@
 import os
+import sys
 import tarfile
+from collections import namedtuple
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,8 @@ import fewsight  # noqa: F401  (switches telemetry off before any library is imp
 
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
+
+Outcome = namedtuple("Outcome", "status out err")
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -40,3 +44,25 @@ def tasks(test_data, tmp_path_factory):
     with tarfile.open(test_data / "data" / "tasks.tar.gz") as archive:
         archive.extractall(folder, filter="data")
     return folder / "tasks"
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """A miniature backbone's folder."""
+    from tiny import write_tiny_vit
+
+    return write_tiny_vit(tmp_path_factory.mktemp("backbones") / "tiny")
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the command in this process. Gives its exit status, standard output and standard error."""
+    from fewsight.cli import main
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["fewsight", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return Outcome(stopped.value.code or 0, *capsys.readouterr())
+
+    return run

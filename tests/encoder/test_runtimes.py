@@ -1,0 +1,115 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import timm
+import torch
+from pictures import picture, write_classes
+from tiny import write_tiny_vit
+
+from fewsight import FewsightError
+from fewsight.encoder import (
+    DEFAULT_BACKBONE,
+    Encoder,
+    Hardware,
+    all_tokens,
+    choose_hardware,
+    find_backbone,
+    hardware,
+)
+from fewsight.encoder.vit import load_network
+from fewsight.images import Preprocessing, load_pixels
+from fewsight.methods.auto import Auto
+from fewsight.methods.cpes import Cpes
+
+COMPILED, EAGER = Hardware("cpu", "float32", "openvino"), Hardware("cpu", "float32", "torch")
+
+
+def encode(backbone, readouts, where, images):
+    return list(Encoder(find_backbone(backbone), 224, readouts, where).encode(images, Preprocessing()))
+
+
+def test_compiled_and_eager_agree_on_every_readout_and_keep_order_past_bad_images(tiny):
+    vit = load_network(find_backbone(tiny)).vit
+    early = [
+        Cpes(vit, depth=2, ranking=ranking).readout for ranking in ("cosine", "manhattan", "euclidean", "dot")
+    ]
+    readouts = [all_tokens(1), all_tokens(0), Auto().readout, *early]
+    images = [b"not an image" if number in (0, 7, 8, 20) else picture(number) for number in range(21)]
+    for image, *pair in zip(
+        images, *(encode(tiny, readouts, w, images) for w in (COMPILED, EAGER)), strict=True
+    ):
+        assert [result.source is image for result in pair] == [True, True]
+        assert [len(result.features) for result in pair] == [0 if isinstance(image, bytes) else 7] * 2
+        for compiled, eager in zip(pair[0].features, pair[1].features, strict=True):
+            np.testing.assert_allclose(compiled, eager, atol=1e-4)
+
+
+def test_the_compiled_default_matches_timm_on_real_images(tasks):
+    paths = [min(task.glob("*/*")) for task in sorted(tasks.iterdir())]
+    vit = timm.create_model(DEFAULT_BACKBONE, pretrained=True, img_size=224).eval()
+    pixels = np.stack([load_pixels(path, Preprocessing()) for path in paths]) / 255
+    images = (pixels - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
+    with torch.no_grad():
+        expected = vit(torch.from_numpy(images).permute(0, 3, 1, 2).float())
+    found = [
+        image.features[0][0] for image in encode(DEFAULT_BACKBONE, [Auto().readout], choose_hardware(), paths)
+    ]
+    assert torch.cosine_similarity(torch.tensor(np.array(found)), expected).min() >= 0.999
+
+
+def test_changed_weights_and_a_damaged_graph_are_compiled_again(tmp_path, empty_cache):
+    def features(where):
+        return encode(tmp_path, [all_tokens(0)], where, [picture("a")])[0].features[0]
+
+    write_tiny_vit(tmp_path, seed=1)
+    first = features(COMPILED)
+    (graph,) = (empty_cache / "graphs").iterdir()
+    for length in (graph.stat().st_size // 2, 0):
+        graph.write_bytes(graph.read_bytes()[:length])
+        np.testing.assert_array_equal(features(COMPILED), first)
+    write_tiny_vit(tmp_path, seed=2)
+    np.testing.assert_allclose(features(COMPILED), features(EAGER), atol=1e-4)
+
+
+def test_a_warm_default_run_imports_no_torch_and_opens_no_socket(tmp_path):
+    examples = write_classes(tmp_path / "examples", "ab")
+    script = f"""
+import sys
+sockets = []
+sys.addaudithook(lambda event, _: event in ("socket.connect", "socket.getaddrinfo") and sockets.append(event))
+from fewsight import Classifier
+print(*Classifier.from_folder({str(examples)!r}, device="cpu").predict({str(examples / "b" / "000.png")!r}))
+print(sockets, sorted({{"torch", "timm", "huggingface_hub"}} & set(sys.modules)))
+"""
+    for _ in ("cold", "warm"):
+        done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout.splitlines() == ["b", "[] []"]
+    assert done.stderr == ""
+
+
+@pytest.mark.parametrize(
+    ("gpus", "asked", "chosen"),
+    [
+        (["cuda", "cuda:0"], "auto", "cuda"),
+        (["mps"], "auto", "mps"),
+        ([], "auto", "cpu"),
+        (["mps"], "cpu", "cpu"),
+    ],
+)
+def test_a_gpu_is_preferred(monkeypatch, gpus, asked, chosen):
+    monkeypatch.setattr(hardware, "_has_gpu_driver", lambda: True)
+    monkeypatch.setattr(hardware, "_gpus", lambda: gpus)
+    assert choose_hardware(asked, "float32") == Hardware(
+        chosen, "float32", "openvino" if chosen == "cpu" else "torch"
+    )
+
+
+@pytest.mark.parametrize(
+    ("device", "precision", "message"),
+    [("cuda:99", "auto", "no device 'cuda:99'"), ("cdua", "auto", "'cuda'"), ("cpu", "float23", "'float32'")],
+)
+def test_impossible_hardware_is_refused(device, precision, message):
+    with pytest.raises(FewsightError, match=message):
+        choose_hardware(device, precision)
