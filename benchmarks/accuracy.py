@@ -70,9 +70,7 @@ def main(folder: Path) -> None:
             [setting, name, *(f"{draws.mean():.1f}" for draws in by_task), f"{np.mean(by_task):.1f}", gain]
         )
     print_table(f"Balanced accuracy in %, mean of {DRAWS} paired draws ({hardware.precision})", rows)
-    print(
-        f"\nCLS cosine to torch float32: mean {np.mean(cosines):.5f}, lowest {min(cosines):.5f} of {len(cosines)}"
-    )
+    print(f"\nCLS cosine to torch float32: mean {np.mean(cosines):.5f}, lowest {min(cosines):.5f}")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,6 @@ from fewsight.encoder import choose_hardware, find_backbone
 from fewsight.episodes.data import open_images
 from fewsight.episodes.sampling import EpisodeShape
 from fewsight.figures.papers import FIGURES, paper_figure, principal_plane
-from fewsight.images import Preprocessing
 
 
 @pytest.fixture(scope="module")
@@ -18,7 +17,7 @@ def data(tmp_path_factory):
 
 
 def panels(name, data, tiny, **options):
-    settings = (find_backbone(tiny), Preprocessing(), choose_hardware())
+    settings = (find_backbone(tiny), None, choose_hardware())
     return paper_figure(name, open_images(data), EpisodeShape(3, 2, 4), 0, options, *settings).axes
 
 

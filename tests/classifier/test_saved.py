@@ -29,9 +29,9 @@ def test_the_same_scores_in_a_new_process_with_the_examples_deleted(tiny, tmp_pa
     examples, query = write_classes(tmp_path / "examples", "abc"), tmp_path / "query.png"
     picture("b", 9, noise=60).save(query)
     classifier = Classifier.from_folder(examples, backbone=tiny, method=method, options=options)
-    classifier.save(tmp_path / "abc.fewsight")
+    classifier.save(tmp_path / "saved")
     shutil.rmtree(examples)
-    script = "from fewsight import Classifier as C; print(C.load('abc.fewsight').predict_proba('query.png').tolist())"
+    script = "import fewsight as f; print(f.Classifier.load('saved').predict_proba('query.png').tolist())"
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert printed.strip() == str(classifier.predict_proba(query).tolist())
 

@@ -16,7 +16,7 @@ CLASSES = {str(label): range(9 + label) for label in range(7)}
 def test_an_episode_is_disjoint_balanced_and_labelled_by_class(ways, shots, queries, seed, index):
     sampler = Sampler(CLASSES, EpisodeShape(ways, shots, queries), seed)
     episode = sampler.episode(index)
-    numbers = np.concatenate([episode.support, episode.queries])
+    numbers = episode.numbers
     labels = np.concatenate([episode.support_labels, episode.query_labels])
     assert len(set(numbers)) == ways * (shots + queries)
     assert np.bincount(episode.query_labels).tolist() == [queries] * ways

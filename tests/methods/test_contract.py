@@ -77,7 +77,7 @@ def accuracy(name, rows):
     method, features = method_and_features(name)
     sampler = Sampler({str(label): range(EACH) for label in range(CLASSES)}, EpisodeShape(4, 2, 3), seed=0)
     by_episode = episode_accuracies(
-        [method], lambda n: {method.readout: features[rows()[n]]}, sampler, [2], 80
+        [method], lambda n: {method.readout: features[rows()[n]]}, sampler, [2], range(80)
     )
     return estimate(by_episode[0, 0])
 

@@ -111,12 +111,10 @@ def test_real_weights_and_images(tasks, backbone, name, trained):
         path for folder in sorted((tasks / "birds").iterdir())[:2] for path in sorted(folder.iterdir())[:3]
     ]
     pixels = torch.from_numpy(np.stack([load_pixels(path, Preprocessing()) for path in paths]))
-    graph = Graph(network, [])
-    images = (pixels.permute(0, 3, 1, 2) - graph.mean) / graph.std
+    images = Graph(network, []).normalised(pixels)
     with torch.no_grad():
         support, queries, labels = images[[0, 1, 3, 4]], images[[2, 5]], torch.tensor([0, 0, 1, 1])
         _, fast, slow = both_forms(name, {}, network.vit, support, labels, queries, trained)
-    print(f"largest difference: {(fast - slow).abs().max():.1e}")
     torch.testing.assert_close(fast, slow, atol=1e-4, rtol=0)
 
 

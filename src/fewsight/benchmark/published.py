@@ -5,8 +5,6 @@ from collections.abc import Collection
 from importlib.resources import files
 from typing import NamedTuple
 
-from fewsight.encoder import Backbone
-
 # Results are comparable only within one of these groups.
 PRETRAINING = {
     "outside data": "Pretrained on outside data",
@@ -30,8 +28,3 @@ def published(split: str, swept: Collection[str]) -> list[Published]:
         for row in csv.DictReader(lines)
         if row["split"] == split and (not row["ablation"] or set(row["ablation"].split()) & set(swept))
     ]
-
-
-def pretraining_of(backbone: Backbone) -> str:
-    """A hub's models have seen outside data. A local file does not say what it has seen."""
-    return "not stated" if backbone.is_local else "outside data"

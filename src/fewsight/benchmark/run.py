@@ -9,17 +9,15 @@ from typing import Any, Literal
 import numpy as np
 
 from fewsight import __version__
-from fewsight.benchmark.published import pretraining_of
 from fewsight.benchmark.variants import Variant
-from fewsight.encoder import Hardware, find_backbone
+from fewsight.encoder import Backbone, Hardware, find_backbone
 from fewsight.episodes.data import ImageSet
 from fewsight.episodes.drawn import describe_sizes, drawn_images, fingerprint
 from fewsight.episodes.evaluation import episode_accuracies, estimate
 from fewsight.episodes.features import StoredFeatures
 from fewsight.episodes.sampling import EpisodeShape, Sampler
 from fewsight.episodes.store import Store
-from fewsight.errors import FewsightError
-from fewsight.images import Preprocessing
+from fewsight.errors import FewsightError, listing
 from fewsight.methods import build_method, check_example_count
 
 Record = dict[str, Any]
@@ -32,7 +30,8 @@ class Protocol:
     queries: int = 15
     episodes: int = 1000
     seed: int = 0
-    transform: Literal["whole", "crop"] = "whole"
+    transform: Literal["whole", "crop"] | None = None  # by default the backbone's own
+    allow_seen_classes: bool = False  # test a run on classes with the names of those it was trained on
 
     def __post_init__(self) -> None:
         if not self.shots or not all(type(shots) is int and shots >= 1 for shots in self.shots):
@@ -47,31 +46,33 @@ def run_benchmark(
     """One record for each variant and number of shots."""
     shape = EpisodeShape(protocol.ways, max(protocol.shots), protocol.queries)
     sampler = Sampler(images.classes, shape, protocol.seed)
-    preprocessing = Preprocessing(transform=protocol.transform)
     backbones = [find_backbone(variant.backbone) for variant in variants]
+    preprocessings = {backbone: backbone.preprocessing(protocol.transform) for backbone in backbones}
+    if not protocol.allow_seen_classes:
+        _refuse_seen_classes(images, backbones)
     methods = [
-        build_method(variant.method, variant.options, backbone, preprocessing.size, hardware)
+        build_method(variant.method, variant.options, backbone, preprocessings[backbone].size, hardware)
         for variant, backbone in zip(variants, backbones, strict=True)
     ]
     for variant, method in zip(variants, methods, strict=True):
         check_example_count(variant.method, method, shape.ways * shape.shots)
     drawn = drawn_images(images, sampler, range(protocol.episodes))
     stored_size = describe_sizes(list(drawn.values()))
-    preprocessing = preprocessing.fitted_to(drawn.values())
 
     accuracies = np.zeros((len(variants), len(protocol.shots), protocol.episodes))
-    for backbone in dict.fromkeys(backbones):
+    for backbone in preprocessings:
+        preprocessing = preprocessings[backbone] = preprocessings[backbone].fitted_to(drawn.values())
         rows = [row for row, used in enumerate(backbones) if used == backbone]
         sharing = [methods[row] for row in rows]
         features = StoredFeatures(
             drawn, [m.readout for m in sharing], backbone, preprocessing, hardware, store
         )
         accuracies[rows] = episode_accuracies(
-            sharing, features.load, sampler, protocol.shots, protocol.episodes
+            sharing, features.load, sampler, protocol.shots, range(protocol.episodes)
         )
 
     shared = {
-        **{name: value for name, value in asdict(protocol).items() if name != "shots"},
+        **{name: value for name, value in asdict(protocol).items() if name not in ("shots", "transform")},
         "split": images.split,
         "part": images.part,
         "layout": images.layout,
@@ -79,7 +80,6 @@ def run_benchmark(
         "images": sum(map(len, images.classes.values())),
         "stored_size": stored_size,
         "drawn_images_sha256": fingerprint(list(features.digests.values())),
-        **asdict(preprocessing),
         **asdict(hardware),
         "versions": _versions(hardware),
     }
@@ -94,12 +94,22 @@ def run_benchmark(
             "paired": _differences(variants, accuracies[:, column], row),
             "backbone": backbones[row].name,
             "weights_sha256": backbones[row].sha256,
-            "pretraining": pretraining_of(backbones[row]),
+            "pretraining": backbones[row].provenance.pretraining,
+            **asdict(preprocessings[backbones[row]]),
             **shared,
         }
         for row, variant in enumerate(variants)
         for column, shots in enumerate(protocol.shots)
     ]
+
+
+def _refuse_seen_classes(images: ImageSet, backbones: Sequence[Backbone]) -> None:
+    for backbone in backbones:
+        if seen := images.among(backbone.provenance.classes):
+            raise FewsightError(
+                f"{backbone.name} was trained on {len(seen)} of the classes to be tested, which would "
+                f"inflate its accuracy: {listing(seen, 20)}. For namesakes, add --allow-seen-classes."
+            )
 
 
 def _differences(variants: Sequence[Variant], accuracies: np.ndarray, row: int) -> list[Record]:

@@ -31,6 +31,18 @@ def render(records: Sequence[Record], style: str) -> str:
     return STYLES[style](heading, _tables(records))
 
 
+def sweep_table(records: Sequence[Record], title: str) -> str:
+    """For records that hold only a label, shots, accuracy and ci95."""
+    shots = list(dict.fromkeys(record["shots"] for record in records))
+    cells = {(record["label"], record["shots"]): _accuracy(record) for record in records}
+    rows = [[label, *(cells.get((label, k), "") for k in shots)] for label in dict(cells.keys())]
+    return _plain("", [Table(title, [["Run", *(f"{k}-shot" for k in shots)], *rows])]).strip()
+
+
+def _accuracy(record: Record) -> str:
+    return f"{record['accuracy']:.2f} ± {record['ci95']:.2f}"
+
+
 def check_records_path(path: Path) -> None:
     """Only earlier records are replaced: a data set's class lists and a model's config are JSON too."""
     if path.is_dir() or (path.is_file() and path.stat().st_size and b'"ci95"' not in path.read_bytes()):
@@ -54,7 +66,7 @@ def _tables(records: Sequence[Record]) -> list[Table]:
     tables = []
     for pretraining in dict.fromkeys([*(record["pretraining"] for record in records), *PRETRAINING]):
         group = [row for row in ours if row[0]["pretraining"] == pretraining]
-        rows = [[row[0]["label"], *(f"{r['accuracy']:.2f} ± {r['ci95']:.2f}" for r in row)] for row in group]
+        rows = [[row[0]["label"], *map(_accuracy, row)] for row in group]
         header = ["Method", *(f"{k}-shot" for k in shots)]
         if len(group) > 1:
             baseline = group[0][0]["label"]

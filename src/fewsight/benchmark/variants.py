@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from fewsight.encoder import DEFAULT_BACKBONE
+from fewsight.encoder import DEFAULT_BACKBONE, find_backbone
 from fewsight.errors import check_name
-from fewsight.methods import check_options, option_types
+from fewsight.methods import check_options, method_for, option_types
 
 
 @dataclass(frozen=True)
@@ -24,31 +24,37 @@ class Variant:
 
 
 def variants_of(
-    methods: Sequence[str],
+    methods: Sequence[str] = (),
     backbone: str = DEFAULT_BACKBONE,
     options: Mapping[str, Any] | None = None,
     sweep: tuple[str, Sequence[Any]] | None = None,
 ) -> list[Variant]:
-    """Every method with every swept value. An option goes to those of the methods that have it."""
+    """Every method with every swept value. An option goes to those of the methods that have it.
+
+    Where no method is named, each backbone gets its own: auto, or the one that a run was trained for.
+    """
     name, values = sweep or ("", ())
-    if name == "method":
-        methods = [str(value) for value in values]
-    known = dict.fromkeys(option for method in methods for option in option_types(method))
+    methods = [str(value) for value in values] if name == "method" else methods
+    bases = [
+        Variant(method, str(source), swept={"backbone": (name, source), "method": (name, method)}.get(name))
+        for source in (values if name == "backbone" else [backbone])
+        for method in methods or [method_for(find_backbone(str(source)))]
+    ]
+    known = dict.fromkeys(option for base in bases for option in option_types(base.method))
+    named = " or ".join(dict.fromkeys(base.method for base in bases))
     for option in options or {}:
-        check_name(f"option for {' or '.join(methods)}", option, known)
+        check_name(f"option for {named}", option, known)
     if sweep:
-        check_name(f"setting to sweep for {' or '.join(methods)}", name, [*known, "method", "backbone"])
+        check_name(f"setting to sweep for {named}", name, [*known, "method", "backbone"])
 
     variants = []
-    for method in methods:
-        own = {option: value for option, value in (options or {}).items() if option in option_types(method)}
-        base = Variant(method, backbone, own, ("method", method) if name == "method" else None)
-        if name == "backbone":
-            variants += [replace(base, backbone=str(value), swept=(name, value)) for value in values]
-        elif name in option_types(method):
+    for base in bases:
+        takes = option_types(base.method)
+        own = {option: value for option, value in (options or {}).items() if option in takes}
+        if name in takes:
             variants += [replace(base, options=own | {name: value}, swept=(name, value)) for value in values]
         else:
-            variants.append(base)
+            variants.append(replace(base, options=own))
     for variant in variants:
         check_options(variant.method, variant.options)
     return variants

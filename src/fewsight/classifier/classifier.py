@@ -17,7 +17,7 @@ from fewsight.classifier.model import Model
 from fewsight.classifier.prediction import Prediction
 from fewsight.encoder import DEFAULT_BACKBONE
 from fewsight.errors import FewsightError, check_name, listing, warn
-from fewsight.images import ImageInput, Preprocessing, UnreadableImage, read_examples
+from fewsight.images import ImageInput, UnreadableImage, read_examples
 
 IMAGES_SCORED_AT_ONCE = 16
 
@@ -28,6 +28,7 @@ Outcome = np.ndarray | UnreadableImage  # an image's probabilities, or why it ha
 class Classifier:
     """An image is a path, a PIL image, an array or an encoded file's bytes. A label is text or a number.
 
+    `method` and `transform` default to "auto" and "whole", or to those of a training run given as backbone.
     After fitting, `classes_` holds the labels in order, and `skipped_` the examples that could not be read.
     """
 
@@ -36,11 +37,11 @@ class Classifier:
 
     def __init__(
         self,
-        method: str = "auto",
+        method: str | None = None,
         backbone: Location = DEFAULT_BACKBONE,
         *,
         options: Mapping[str, Any] | None = None,
-        transform: Literal["whole", "crop"] = "whole",
+        transform: Literal["whole", "crop"] | None = None,
         device: str = "auto",
         precision: str = "auto",
     ) -> None:
@@ -85,9 +86,8 @@ class Classifier:
     def fit(self, images: Images, labels: Iterable[object]) -> Self:
         """Forget any earlier examples and learn these."""
         pairs = _paired(images, labels)
-        preprocessing = Preprocessing(transform=self.transform)
         model = Model.create(
-            self.method, self.options or {}, self.backbone, preprocessing, self.device, self.precision
+            self.method, self.options or {}, self.backbone, self.transform, self.device, self.precision
         )
         return self._learn(model, [], pairs)
 

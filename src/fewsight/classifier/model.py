@@ -13,7 +13,7 @@ from fewsight.classifier.saved import Settings
 from fewsight.encoder import Backbone, Encoded, Encoder, choose_hardware, find_backbone, to_half
 from fewsight.errors import FewsightError, listing, warn
 from fewsight.images import ImageInput, Preprocessing, UnreadableImage, content_hash
-from fewsight.methods import Method, build_method, check_example_count, check_options
+from fewsight.methods import Method, build_method, check_example_count, check_options, method_for
 from fewsight.progress import track
 
 
@@ -29,17 +29,19 @@ class Model:
     @classmethod
     def create(
         cls,
-        name: str,
+        name: str | None,
         options: Mapping[str, Any],
         backbone: str | os.PathLike[str],
-        preprocessing: Preprocessing,
+        transform: str | None,
         device: str,
         precision: str,
         sha256: str | None = None,
     ) -> "Model":
-        check_options(name, options)
+        if name:
+            check_options(name, options)  # before any download
         hardware = choose_hardware(device, precision)
         found = find_backbone(backbone, sha256)
+        name, preprocessing = name or method_for(found), found.preprocessing(transform)
         method = build_method(name, options, found, preprocessing.size, hardware)
         encoder = cache(partial(Encoder, found, preprocessing.size, [method.readout], hardware))
         return cls(name, method, found, preprocessing, hardware.precision, encoder)
@@ -54,14 +56,14 @@ class Model:
             saved.method,
             saved.options,
             backbone,
-            saved.preprocessing,
+            None,
             device,
             precision,
             saved.backbone_sha256,
         )
         if model.method.readout.name != saved.readout:
             raise FewsightError(f"This fewsight cannot use the saved features '{saved.readout}'. Upgrade it.")
-        return model
+        return replace(model, preprocessing=saved.preprocessing)
 
     @property
     def settings(self) -> Settings:

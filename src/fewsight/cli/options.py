@@ -17,7 +17,10 @@ MethodOptions = Annotated[
 ]
 Backbone = Annotated[
     str | None,
-    Option(metavar="NAME|PATH", help="A timm or hub name, or a checkpoint. Default: DINOv2 ViT-S/14."),
+    Option(
+        metavar="NAME|PATH",
+        help="A timm or hub name, a checkpoint, or a training run. Default: DINOv2 ViT-S/14.",
+    ),
 ]
 Transform = Annotated[
     str | None,
@@ -50,11 +53,11 @@ NoCache = Annotated[bool, Option("--no-cache", help="Neither use stored tokens n
 
 
 def given(**settings: Any) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if value}
+    return {name: value for name, value in settings.items() if value not in (None, {})}
 
 
 def parse_value(text: str) -> Any:
-    """A number, true or false where the text is one; otherwise the text."""
+    """A number, list, true or false where the text is one; otherwise the text."""
     with suppress(ValueError):
         return json.loads(text)
     return text.strip()

@@ -17,8 +17,8 @@ def benchmark(
     split: options.Split = None,
     part: options.Part = "test",
     method: Annotated[
-        str, Option(metavar="A,B,C", help=f"One or more of: {options.METHOD_NAMES}.", show_default=False)
-    ] = "auto",
+        str | None, Option(metavar="A,B,C", help=f"One or more of: {options.METHOD_NAMES}.")
+    ] = None,
     method_options: options.MethodOptions = None,
     sweep: Annotated[
         str | None,
@@ -40,6 +40,9 @@ def benchmark(
     transform: options.Transform = None,
     device: options.Device = None,
     precision: options.Precision = None,
+    allow_seen_classes: Annotated[
+        bool, Option("--allow-seen-classes", help="Test a run on classes named like those it was trained on.")
+    ] = False,
     download: options.Download = False,
     cache_gb: options.CacheGb = DEFAULT_CACHE_GB,
     no_cache: options.NoCache = False,
@@ -52,10 +55,12 @@ def benchmark(
     from fewsight.episodes.store import open_store
 
     check_name("format", style, FORMATS)
-    protocol = Protocol(ways, tuple(parse_list(shots)), queries, episodes, seed, **given(transform=transform))
+    protocol = Protocol(
+        ways, tuple(parse_list(shots)), queries, episodes, seed, cast(Any, transform), allow_seen_classes
+    )
     swept = parse_sweep(sweep)
     chosen = given(backbone=backbone, options=parse_options(method_options), sweep=swept)
-    variants = variants_of([str(name) for name in parse_list(method)], **chosen)
+    variants = variants_of([str(name) for name in parse_list(method)] if method else [], **chosen)
     if json_file:
         check_records_path(json_file)
     if swept:
@@ -101,7 +106,6 @@ def plot(
     from fewsight.episodes.sampling import EpisodeShape
     from fewsight.figures.canvas import check_figure_path, save_figure
     from fewsight.figures.papers import FIGURES, paper_figure
-    from fewsight.images import Preprocessing
 
     check_name("figure", figure, FIGURES)
     check_figure_path(output, data)
@@ -112,7 +116,7 @@ def plot(
         seed,
         parse_options(method_options),
         find_backbone(**given(name=backbone)),
-        Preprocessing(**given(transform=transform)),
+        transform,
         choose_hardware(**given(device=device)),
     )
     save_figure(drawing, output)

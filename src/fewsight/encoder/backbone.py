@@ -8,11 +8,14 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fewsight.encoder.model_files import ModelFiles, is_local, local_files
+from fewsight.encoder.provenance import Provenance, read_provenance
 from fewsight.errors import FewsightError
+from fewsight.images import Preprocessing
 from fewsight.storage import atomic_write, cache_folder
 
 DEFAULT_BACKBONE = "vit_small_patch14_reg4_dinov2.lvd142m"
@@ -25,6 +28,17 @@ class Backbone:
     sha256: str  # of everything that decides the outputs
     files: ModelFiles
     is_local: bool  # given as a path, not by a hub's name
+
+    @cached_property
+    def provenance(self) -> Provenance:
+        """A hub's models have seen outside data. Of local files, only a run says what it has seen."""
+        if not self.is_local:
+            return Provenance(pretraining="outside data")
+        return read_provenance(self.weights) or Provenance()
+
+    def preprocessing(self, transform: Any = None) -> Preprocessing:
+        """At the size that it was trained at and, unless another is given, with the same transform."""
+        return Preprocessing(self.provenance.size, transform or self.provenance.transform)
 
 
 class _Record(NamedTuple):

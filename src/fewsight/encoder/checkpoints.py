@@ -13,6 +13,7 @@ from numpy._core.multiarray import scalar as numpy_scalar
 from safetensors.torch import load_file
 from torch import Tensor
 
+from fewsight.encoder.provenance import HEAD_PREFIX, read_provenance
 from fewsight.encoder.transformers_format import has_transformers_names, to_timm_names
 from fewsight.errors import FewsightError, listing
 
@@ -48,7 +49,7 @@ CPEA_LAYERS = {
 
 class TrainedHead(NamedTuple):
     method: str
-    state: dict[str, Tensor]
+    state: dict[str, Tensor]  # empty where training for the method changed the ViT alone
 
 
 class Checkpoint(NamedTuple):
@@ -63,16 +64,23 @@ def read_checkpoint(weights: Path, cpea_head: Path | None = None) -> Checkpoint:
     state = _tensors(contents)
     if needs_config := has_transformers_names(state):
         state = to_timm_names(state)
+    own_head = {
+        key.removeprefix(HEAD_PREFIX): state.pop(key) for key in list(state) if key.startswith(HEAD_PREFIX)
+    }
     state = {key: tensor for key, tensor in state.items() if not key.startswith(NOT_THE_ENCODER)}
     if broken := [key for key, tensor in state.items() if not tensor.sum().isfinite()]:
         raise FewsightError(f"{weights} is damaged: it has NaN or infinite values in {listing(broken, 3)}.")
 
-    head = None
-    if cpea_head:
+    head, is_imaformer = None, {"epoch_index", "best_prec1"} <= contents.keys()
+    if (run := read_provenance(weights)) and run.method:
+        head = TrainedHead(run.method, own_head)
+    elif is_imaformer:
+        head = TrainedHead("imaformer", {})
+    elif cpea_head:
         head = _cpea_head(cpea_head)
     elif "temp_sim" in contents:
         head = _fewture_head(contents["temp_sim"], weights)
-    statistics = IMAFORMER_STATISTICS if {"epoch_index", "best_prec1"} <= contents.keys() else {}
+    statistics = IMAFORMER_STATISTICS if is_imaformer else {}
     return Checkpoint(_from_dinov2(state), statistics, head, needs_config)
 
 

@@ -1,24 +1,22 @@
 """The torch runtime: for CUDA, Apple's MPS, and CPUs that OpenVINO has no wheel for."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 import torch
 
 from fewsight.batches import batched
-from fewsight.encoder.backbone import Backbone
 from fewsight.encoder.graph import Graph
 from fewsight.encoder.hardware import Hardware
-from fewsight.encoder.readout import Readout
-from fewsight.encoder.vit import load_network
 
 
 class EagerRuntime:
-    def __init__(
-        self, backbone: Backbone, size: int, readouts: Sequence[Readout], hardware: Hardware
-    ) -> None:
-        self._graph = Graph(load_network(backbone, size), readouts).eval().to(hardware.device)
+    def __init__(self, graph: Graph, hardware: Hardware) -> None:
+        self._graph = graph.eval().to(hardware.device)
         self._hardware = hardware
+
+    def run_all(self, inputs: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
+        return filter(None, self.run(inputs))
 
     def run(self, images: Iterable[np.ndarray | None]) -> Iterator[list[np.ndarray] | None]:
         for batch in batched(images, 8 if self._hardware.device == "cpu" else 64):

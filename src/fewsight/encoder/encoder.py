@@ -37,8 +37,10 @@ class Encoder:
             self._runtime = CompiledRuntime(backbone, size, readouts, hardware.precision)
         else:
             from fewsight.encoder.eager import EagerRuntime
+            from fewsight.encoder.graph import Graph
+            from fewsight.encoder.vit import load_network
 
-            self._runtime = EagerRuntime(backbone, size, readouts, hardware)
+            self._runtime = EagerRuntime(Graph(load_network(backbone, size), readouts), hardware)
 
     def encode(self, images: Iterable[ImageInput], preprocessing: Preprocessing) -> Iterator[Encoded]:
         """One result for each image, in order, holding only a few images at a time."""

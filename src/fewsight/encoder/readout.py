@@ -20,8 +20,12 @@ class Readout:
 
     name: str
     read: Callable[["Trunk"], "Tensor"] = field(compare=False)  # to (B, rows, D)
+    # If it reads nothing earlier than this many blocks from the end, it can start from stored tokens.
+    blocks_left: int | None = field(default=None, compare=False)
 
 
 def all_tokens(blocks_left: int) -> Readout:
     """Every token, with the ViT's last `blocks_left` blocks and its final norm still to be applied."""
-    return Readout(f"tokens-{blocks_left}-left", lambda trunk: trunk.at(trunk.depth - blocks_left).sequence)
+    return Readout(
+        f"tokens-{blocks_left}-left", lambda trunk: trunk.at(trunk.depth - blocks_left).sequence, blocks_left
+    )

@@ -25,6 +25,7 @@ class Network(NamedTuple):
     mean: tuple[float, ...]  # of RGB values in 0..1
     std: tuple[float, ...]
     head: TrainedHead | None
+    architecture: Architecture
 
 
 def load_network(backbone: Backbone, size: int = 224) -> Network:
@@ -36,7 +37,7 @@ def load_network(backbone: Backbone, size: int = 224) -> Network:
         _fill(vit, checkpoint.state, architecture)
     except FewsightError as error:
         raise FewsightError(f"Cannot use {backbone.weights} as a backbone. {error}") from error
-    return Network(vit.eval(), architecture.mean, architecture.std, checkpoint.head)
+    return Network(vit.eval(), architecture.mean, architecture.std, checkpoint.head, architecture)
 
 
 def _architecture(files: ModelFiles, checkpoint: Checkpoint) -> Architecture:

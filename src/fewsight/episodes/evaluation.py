@@ -30,13 +30,12 @@ def episode_accuracies(
     load: Callable[[np.ndarray], dict[Readout, np.ndarray]],
     sampler: Sampler,
     shots: Sequence[int],
-    episodes: int,
+    episodes: Sequence[int],
 ) -> np.ndarray:
     """Percent correct, (methods, shots, episodes). Every method sees the same episodes."""
     ways = sampler.shape.ways
-    correct = np.zeros((len(methods), len(shots), episodes))
-    for index in track(range(episodes), "Episodes", episodes):
-        episode = sampler.episode(index)
+    correct = np.zeros((len(methods), len(shots), len(episodes)))
+    for index, episode in enumerate(track(map(sampler.episode, episodes), "Episodes", len(episodes))):
         support = load(episode.support)
         scorers = {
             (row, column): method.fit(support[method.readout][: k * ways], episode.support_labels[: k * ways])

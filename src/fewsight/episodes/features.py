@@ -1,19 +1,21 @@
-"""The features of a set of images, each encoded once and then read from the token store."""
+"""The features of a set of images, by the cheapest route to each readout."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cache
-from itertools import chain, islice
-from shutil import disk_usage
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from fewsight.encoder import Backbone, Encoder, Hardware, Readout, all_tokens, to_half
-from fewsight.episodes.store import HEADER_BYTES, Shelf, Store, make_room
-from fewsight.errors import warn
+from fewsight.encoder import Backbone, Encoder, Hardware, Readout, all_tokens
+from fewsight.episodes.store import Shelf, Store
+from fewsight.episodes.stored import Encode, Numbers, Stored
 from fewsight.images import ImageInput, Preprocessing, content_hash
 from fewsight.methods.auto import Auto
-from fewsight.progress import track
-from fewsight.storage import check_free_space
+
+if TYPE_CHECKING:
+    from fewsight.encoder.eager import EagerRuntime
 
 # What the methods need by default. One pass through the ViT gives all three, so all are kept when any is
 # asked for, and the next method finds its own ready. They always come from the same graph, so a result
@@ -31,71 +33,79 @@ class StoredFeatures:
         hardware: Hardware,
         store: Store,
     ) -> None:
-        """Encode whatever the store lacks. Images past its cap are encoded whenever they are loaded."""
-        self._images, self._preprocessing, self._store = images, preprocessing, store
+        """Encodes whatever the store lacks."""
+        self._images, self._backbone, self._preprocessing = images, backbone, preprocessing
+        self._hardware, self._store = hardware, store
+        self._in_use: set[Path] = set()
         self.digests = {number: content_hash(image) for number, image in images.items()}
-        self._wanted = list(dict.fromkeys(readouts))
-        others = tuple(readout for readout in self._wanted if readout not in USUAL_READOUTS)
-        self._groups = [group for group in (USUAL_READOUTS, others) if set(group) & set(self._wanted)]
-        self._shelves = {
-            readout: Shelf(store.root, backbone, preprocessing, hardware, readout)
-            for readout in chain(*self._groups)
-        }
-        self._encoder: Callable[[tuple[Readout, ...]], Encoder] = cache(
-            lambda group: Encoder(backbone, preprocessing.size, group, hardware)
-        )
-        for group in self._groups:
-            self._fill(group)
 
-    def load(self, numbers: Sequence[int] | np.ndarray) -> dict[Readout, np.ndarray]:
-        """For each readout, these images' features: (B, rows, D), float16."""
-        features: dict[Readout, np.ndarray] = {}
-        for group in self._groups:
-            wanted = [readout for readout in group if readout in self._wanted]
-            rows = [{r: self._shelves[r].read(self.digests[number]) for r in wanted} for number in numbers]
-            if absent := [i for i, row in enumerate(rows) if any(array is None for array in row.values())]:
-                for i, encoded in zip(absent, self._encode(group, [numbers[i] for i in absent]), strict=True):
-                    rows[i] = dict(encoded)
-            features |= {readout: np.array([row[readout] for row in rows]) for readout in wanted}
-        return features
-
-    def _encode(
-        self, group: tuple[Readout, ...], numbers: Sequence[int]
-    ) -> Iterator[dict[Readout, np.ndarray]]:
-        images = (self._images[number] for number in numbers)
-        for encoded in self._encoder(group).encode(images, self._preprocessing):
-            if encoded.error:
-                raise encoded.error
-            yield dict(zip(group, map(to_half, encoded.features), strict=True))
-
-    def _fill(self, group: tuple[Readout, ...]) -> None:
-        wanted = [readout for readout in group if readout in self._wanted]
-        distinct = {digest: number for number, digest in self.digests.items()}
-        missing = [
-            n for digest, n in distinct.items() if not all(self._shelves[r].claim(digest) for r in wanted)
-        ]
-        if not missing:
-            return
-
-        stream = self._encode(group, missing)
-        first = next(stream)  # it tells the size of an entry
-        sizes = {readout: array.nbytes + HEADER_BYTES for readout, array in first.items()}
-        root, cap = self._store
-        in_use = {self._shelves[readout].path(digest) for readout in self._wanted for digest in distinct}
-        all_bytes = len(missing) * sum(sizes.values())
-        kept = group if all_bytes <= min(cap, disk_usage(root).free) else wanted
-        room = make_room(root, cap, len(missing) * sum(sizes[readout] for readout in kept), in_use)
-        kept = group if room >= all_bytes else wanted
-        entry_bytes = sum(sizes[readout] for readout in kept)
-        count = min(len(missing), room // entry_bytes)
-        check_free_space(root, count * entry_bytes, f"Storing the tokens of {count} images")
-        if count < len(missing):
-            warn(
-                f"{len(missing) - count} images do not fit the token store's cap of {cap / 1e9:g} GB, so "
-                "they are encoded each time they are drawn. A larger --cache-gb would be faster."
+        # A run that tuned only its last blocks shares the tokens before them with the backbone it began as.
+        tuned = backbone.provenance.tuned_blocks
+        wanted = list(dict.fromkeys(readouts))
+        resumed = [r for r in wanted if tuned and r.blocks_left is not None and not self._is_untouched(r)]
+        usual = [r for r in wanted if r in USUAL_READOUTS and r not in resumed]
+        others = [r for r in wanted if r not in usual + resumed]
+        self._parts = [self._from_pixels(group) for group in (usual, others) if group]
+        if resumed:
+            self._parts.append(
+                self._from_tokens(resumed, max(tuned or 0, *(r.blocks_left or 0 for r in resumed)))
             )
 
-        entries = zip(missing, islice(chain([first], stream), count), strict=False)
-        for number, entry in track(entries, "Encoding", count):
-            for readout in kept:
-                self._shelves[readout].write(self.digests[number], entry[readout])
+    def load(self, numbers: Numbers) -> dict[Readout, np.ndarray]:
+        """For each readout, these images' features: (B, rows, D), float16."""
+        return {readout: array for part in self._parts for readout, array in part.load(numbers).items()}
+
+    def _is_untouched(self, readout: Readout) -> bool:
+        tuned, left = self._backbone.provenance.tuned_blocks, readout.blocks_left
+        return tuned is not None and left is not None and left >= tuned and readout == all_tokens(left)
+
+    def _from_pixels(self, wanted: list[Readout]) -> Stored:
+        group = USUAL_READOUTS if wanted[0] in USUAL_READOUTS else wanted
+        encoder = cache(lambda: Encoder(self._backbone, self._preprocessing.size, group, self._hardware))
+
+        def encode(numbers: Sequence[int]) -> Iterator[list[np.ndarray]]:
+            for encoded in encoder().encode(
+                (self._images[number] for number in numbers), self._preprocessing
+            ):
+                if encoded.error:
+                    raise encoded.error
+                yield encoded.features
+
+        return self._filled(group, wanted, encode, self._hardware)
+
+    def _from_tokens(self, wanted: list[Readout], blocks_left: int) -> Stored:
+        start = all_tokens(blocks_left)
+        tokens = cache(lambda: self._from_pixels([start]))
+
+        @cache
+        def runtime() -> "EagerRuntime":
+            from fewsight.encoder.eager import EagerRuntime
+            from fewsight.encoder.graph import Graph
+            from fewsight.encoder.vit import load_network
+
+            network = load_network(self._backbone, self._preprocessing.size)
+            return EagerRuntime(Graph(network, wanted, blocks_left), self._hardware)
+
+        def encode(numbers: Sequence[int]) -> Iterator[list[np.ndarray]]:
+            return runtime().run_all(tokens().load([number])[start][0] for number in numbers)
+
+        return self._filled(
+            wanted, wanted, encode, replace(self._hardware, runtime="torch, from stored tokens")
+        )
+
+    def _filled(
+        self,
+        group: Sequence[Readout],
+        wanted: list[Readout],
+        encode: Encode,
+        hardware: Hardware,
+    ) -> Stored:
+        def shelf(readout: Readout) -> Shelf:
+            origin = self._backbone.provenance
+            owner = (origin.base_name, origin.base_sha256) if self._is_untouched(readout) else None
+            name, sha256 = owner or (self._backbone.name, self._backbone.sha256)
+            return Shelf.of(self._store, str(name), str(sha256), self._preprocessing, hardware, readout)
+
+        stored = Stored(self.digests, {readout: shelf(readout) for readout in group}, wanted, encode)
+        stored.fill(self._store, self._in_use)
+        return stored

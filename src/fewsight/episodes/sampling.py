@@ -17,6 +17,10 @@ class Episode(NamedTuple):
     queries: np.ndarray  # (Q * N,), shuffled, so that a position says nothing of the label
     query_labels: np.ndarray
 
+    @property
+    def numbers(self) -> np.ndarray:
+        return np.concatenate([self.support, self.queries])
+
 
 @dataclass(frozen=True)
 class EpisodeShape:
@@ -72,7 +76,7 @@ class Sampler:
         """The numbers of the images in these episodes, each once, in order."""
         drawn = np.zeros(self._sizes.sum(), dtype=bool)
         for episode in map(self.episode, episodes):
-            drawn[episode.support] = drawn[episode.queries] = True
+            drawn[episode.numbers] = True
         return np.flatnonzero(drawn)
 
     def locate(self, number: int) -> tuple[int, int]:

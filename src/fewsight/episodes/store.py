@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewsight.encoder import Backbone, Hardware, Readout
+from fewsight.encoder import Hardware, Readout
 from fewsight.images import Preprocessing
 from fewsight.storage import DEFAULT_CACHE_GB, atomic_write, cache_folder
 
@@ -37,22 +37,26 @@ def open_store(cap_gb: float = DEFAULT_CACHE_GB, keep: bool = True) -> Iterator[
         yield Store(Path(folder), cap)
 
 
-class Shelf:
+class Shelf(NamedTuple):
     """The entries of one readout, made with one backbone, preprocessing and precision."""
 
-    def __init__(
-        self,
-        root: Path,
-        backbone: Backbone,
+    folder: Path
+
+    @classmethod
+    def of(
+        cls,
+        store: Store,
+        name: str,
+        sha256: str,
         preprocessing: Preprocessing,
         hardware: Hardware,
         readout: Readout,
-    ) -> None:
-        made_with = (backbone.sha256, preprocessing, hardware.precision, hardware.runtime, STORE_VERSION)
+    ) -> "Shelf":
+        made_with = (sha256, preprocessing, hardware.precision, hardware.runtime, STORE_VERSION)
         key = hashlib.sha256(repr((made_with, readout.name)).encode()).hexdigest()[:16]
         # The rest of the name is for people, in `fewsight cache list`.
-        label = f"{backbone.name[:60]}_{readout.name}_{preprocessing.transform}_{hardware.precision}"
-        self.folder = root / f"{re.sub(r'[^A-Za-z0-9_.-]', '-', label)}_{key}"
+        label = f"{name[:60]}_{readout.name}_{preprocessing.transform}_{hardware.precision}"
+        return cls(store.root / f"{re.sub(r'[^A-Za-z0-9_.-]', '-', label)}_{key}")
 
     def claim(self, digest: str) -> bool:
         """Whether the entry exists. If so it now counts as just used."""
@@ -76,14 +80,14 @@ class Shelf:
         return self.folder / f"{digest}.npy"
 
 
-def make_room(root: Path, cap: int, wanted: int, keep: set[Path]) -> int:
+def make_room(store: Store, wanted: int, keep: set[Path]) -> int:
     """Evict the least recently used entries until `wanted` more bytes fit. Gives the bytes that fit."""
     entries = []
-    for path in chain(root.rglob("*.npy"), root.rglob("*.partial")):
+    for path in chain(store.root.rglob("*.npy"), store.root.rglob("*.partial")):
         with suppress(FileNotFoundError):  # another run may be evicting too
             status = path.stat()
             entries.append((status.st_mtime_ns, status.st_size, path))
-    room = cap - sum(size for _, size, _ in entries)
+    room = store.cap - sum(size for _, size, _ in entries)
     for _, size, path in sorted(entries):
         if room >= wanted:
             break

@@ -17,7 +17,6 @@ from fewsight.episodes.drawn import drawn_images
 from fewsight.episodes.sampling import EpisodeShape, Sampler
 from fewsight.errors import FewsightError
 from fewsight.figures.canvas import literal
-from fewsight.images import Preprocessing
 from fewsight.methods import check_options
 from fewsight.methods.registry import on_network
 from fewsight.methods.token_method import unit
@@ -40,20 +39,23 @@ def paper_figure(
     seed: int,
     options: Mapping[str, Any],
     backbone: Backbone,
-    preprocessing: Preprocessing,
+    transform: str | None,
     hardware: Hardware,
 ) -> Figure:
     method_name, draw, uses_queries = FIGURES[name]
     check_options(method_name, options)
+    preprocessing = backbone.preprocessing(transform)
     sampler = Sampler(
         images.classes, shape if uses_queries else EpisodeShape(shape.ways, shape.shots, 1), seed
     )
-    method: Any = on_network(method_name, options, load_network(backbone, preprocessing.size))[0].eval()
+    method: Any = on_network(
+        method_name, options, backbone, load_network(backbone, preprocessing.size)
+    ).eval()
     if method_name == "cpes" and method.m == 0:
         raise FewsightError("With m=0 no patch is kept, so there is nothing to draw.")
 
     episode, drawn = sampler.episode(0), drawn_images(images, sampler, [0])
-    numbers = [*episode.support, *(episode.queries if uses_queries else ())]
+    numbers = episode.numbers if uses_queries else episode.support
     depth = len(method.vit.blocks)
     blocks_left = depth - method.depth if method_name == "cpes" else 1
     encoder = Encoder(backbone, preprocessing.size, [all_tokens(blocks_left)], hardware)

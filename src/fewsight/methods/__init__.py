@@ -1,7 +1,7 @@
 """Tokens to class scores. One file a method; what is exported here imports no torch."""
 
 from fewsight.methods.contract import Method, Scorer, check_example_count
-from fewsight.methods.registry import METHODS, build_method, check_options, option_types
+from fewsight.methods.registry import METHODS, build_method, check_options, method_for, option_types
 
 __all__ = [
     "METHODS",
@@ -10,5 +10,6 @@ __all__ = [
     "build_method",
     "check_example_count",
     "check_options",
+    "method_for",
     "option_types",
 ]

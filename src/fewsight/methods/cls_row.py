@@ -30,7 +30,7 @@ class ClsRow:
             raise FewsightError(
                 "This backbone's attention has extra norms or gates. Use auto or cpes with it."
             )
-        self.heads = attention.num_heads
+        self.heads: int = self.block.attn.num_heads
 
     def folds(self, rows: int) -> bool:
         """Whether, for this many CLS tokens a context, folding is cheaper than keys and values."""

@@ -12,17 +12,21 @@ from fewsight.methods.token_method import TokenMethod, class_means, unit
 
 
 class Cpea(TokenMethod):
+    untrained = "then scores at random"
     needs_training = True
 
     def __init__(self, vit: VisionTransformer) -> None:
         super().__init__(vit)
         self.m: int = vit.patch_embed.num_patches
 
-    def add_head(self) -> None:
+    def add_head(self, neutral: bool = False) -> None:
         width = self.vit.embed_dim
         self.adapter = Mlp(width, width // 4, drop=DROPOUT)
         self.adapter_norm = nn.LayerNorm(width)
-        self.scorer = DenseScorer(self.m)
+        self.scorer = DenseScorer(self.m, neutral)
+        if neutral:
+            for parameter in self.adapter.fc2.parameters():
+                nn.init.zeros_(parameter)
 
     @property
     def tolerates_bfloat16(self) -> bool:

@@ -31,8 +31,8 @@ class Cpes(TokenMethod):
         self.selects_early = self.depth < len(vit.blocks)
         self.scorer: DenseScorer | None = None
 
-    def add_head(self) -> None:
-        self.scorer = DenseScorer(self.m) if self.m else None
+    def add_head(self, neutral: bool = False) -> None:
+        self.scorer = DenseScorer(self.m, neutral) if self.m else None
 
     @property
     def tolerates_bfloat16(self) -> bool:
@@ -42,7 +42,8 @@ class Cpes(TokenMethod):
     def readout(self) -> Readout:
         if not self.selects_early:
             return super().readout
-        return Readout(f"selected-{self.m}-{self.ranking}-{self.depth}", self._select_early)
+        name = f"selected-{self.m}-{self.ranking}-{self.depth}"
+        return Readout(name, self._select_early, blocks_left=len(self.vit.blocks) - self.depth)
 
     def _select_early(self, trunk: Trunk) -> Tensor:
         tokens = trunk.at(self.depth)

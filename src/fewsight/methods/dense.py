@@ -8,6 +8,7 @@ from fewsight.methods.token_method import unit
 
 DROPOUT = 0.1
 HIDDEN_UNITS = 256
+NEUTRAL_SCALE, NEUTRAL_GAIN = 30.0, 5.0  # from the mean similarity to the logit, and to a hidden unit
 
 
 def class_aware_patches(tokens: Tokens) -> Tensor:
@@ -17,11 +18,17 @@ def class_aware_patches(tokens: Tokens) -> Tensor:
 class DenseScorer(nn.Module):
     """An MLP over the squared similarities of every pair of patches."""
 
-    def __init__(self, patches: int) -> None:
+    def __init__(self, patches: int, neutral: bool) -> None:
+        """neutral: start as a multiple of the mean similarity, plus a constant."""
         super().__init__()
         self.fc1 = nn.Linear(patches**2, HIDDEN_UNITS)
         self.fc2 = nn.Linear(HIDDEN_UNITS, 1)
         self.dropout = nn.Dropout(DROPOUT)
+        if neutral:
+            # Each unit sees the mean, shifted to a point of its own on the straight part of the GELU.
+            nn.init.constant_(self.fc1.weight, NEUTRAL_GAIN / patches**2)
+            nn.init.uniform_(self.fc1.bias, 0, 2)
+            nn.init.constant_(self.fc2.weight, NEUTRAL_SCALE / NEUTRAL_GAIN / HIDDEN_UNITS)
 
     def forward(self, rows: Tensor, columns: Tensor) -> Tensor:
         """One of the two is a prototype (m, D) and the other the queries (Q, m, D). Gives (Q,)."""

@@ -17,6 +17,7 @@ class Prototypes(NamedTuple):
 
 class Imaformer(TokenMethod):
     own_blocks = 1
+    untrained = "is then much less accurate than auto, and with DINOv2 little better than chance"
 
     def __init__(self, vit: VisionTransformer, scale: float = 5.0) -> None:
         """scale: multiplies the mean cosine. 5 at 5 ways is the paper's sum."""

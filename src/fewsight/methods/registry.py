@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from fewsight.encoder import Backbone, Hardware
-from fewsight.errors import FewsightError, check_name
+from fewsight.errors import FewsightError, check_name, warn
 from fewsight.methods.contract import Method
 
 if TYPE_CHECKING:
@@ -32,6 +32,15 @@ def method_class(name: str) -> Any:
     return pkgutil.resolve_name(METHODS[name])
 
 
+def method_for(backbone: Backbone) -> str:
+    """The method to use when none is named."""
+    return backbone.provenance.method or "auto"
+
+
+def is_trainable(name: str) -> bool:
+    return "vit" in inspect.signature(method_class(name)).parameters
+
+
 def option_types(name: str) -> dict[str, Any]:
     parameters = inspect.signature(method_class(name)).parameters
     return {option: parameter.annotation for option, parameter in parameters.items() if option != "vit"}
@@ -54,33 +63,40 @@ def build_method(
 ) -> Method:
     """A method that is ready to fit, with the backbone's trained head if it has one for this method."""
     check_options(name, options)
-    if "vit" not in inspect.signature(method_class(name)).parameters:
+    if not is_trainable(name):
         return method_class(name)(**options)
 
     from fewsight.encoder.vit import load_network
 
-    method, trained = on_network(name, options, load_network(backbone, size))
-    if method.needs_training and not trained:
-        raise FewsightError(
-            f"{name} scores at random without a trained head, and {backbone.name} has none for it. "
-            f"Train one with `fewsight train DATA --method {name} -o RUN`, then pass `--backbone RUN`."
+    network = load_network(backbone, size)
+    method = on_network(name, options, backbone, network)
+    if not (network.head and network.head.method == name) and method.untrained:
+        message = (
+            f"{backbone.name} was not trained for {name}, which {method.untrained}. "
+            f"Train it with `fewsight train DATA --method {name} -o RUN`, then pass `--backbone RUN`."
         )
+        if method.needs_training:
+            raise FewsightError(message)
+        warn(message)
     method.eval().place(hardware)
     return method
 
 
-def on_network(name: str, options: Mapping[str, object], network: "Network") -> tuple["TokenMethod", bool]:
-    """A papers' method over this network, and whether the network brought its trained head."""
-    head = network.head if network.head and network.head.method == name else None
-    method: TokenMethod = method_class(name)(network.vit, **options)
-    if head:
-        method.add_head()
-        parameters = method.head_parameters()
-        if {key: value.shape for key, value in head.state.items()} != {
-            key: value.shape for key, value in parameters.items()
-        }:
+def on_network(
+    name: str, options: Mapping[str, object], backbone: Backbone, network: "Network"
+) -> "TokenMethod":
+    """A papers' method over this network, with the options and the head that it was trained with, if any."""
+    trained_with = backbone.provenance.options if backbone.provenance.method == name else {}
+    method: TokenMethod = method_class(name)(network.vit, **{**trained_with, **options})
+    if network.head and network.head.method == name and (state := network.head.state):
+        if changed := [option for option in trained_with if method.options[option] != trained_with[option]]:
             raise FewsightError(
-                f"The backbone's trained {name} head does not fit its patch grid or these options."
+                f"The {name} head of {backbone.name} was trained with "
+                f"{changed[0]} = {trained_with[changed[0]]}. For another value, train again."
             )
-        method.load_state_dict(head.state, strict=False)
-    return method, head is not None
+        method.add_head()
+        shapes = {key: value.shape for key, value in method.head_parameters().items()}
+        if shapes != {key: value.shape for key, value in state.items()}:
+            raise FewsightError(f"The trained {name} head of {backbone.name} does not fit its patch grid.")
+        method.load_state_dict(state, strict=False)
+    return method

@@ -19,7 +19,8 @@ class TokenMethod(nn.Module, ABC):
 
     # How many of the ViT's last blocks the method runs itself.
     own_blocks: ClassVar[int] = 0
-    # True if the scores are noise until the head is trained.
+    # What users are told if it runs without training, and whether it is refused then.
+    untrained: ClassVar[str | None] = None
     needs_training: ClassVar[bool] = False
     most_examples: ClassVar[float] = np.inf
 
@@ -36,8 +37,11 @@ class TokenMethod(nn.Module, ABC):
     def score(self, absorbed: Any, queries: Tokens) -> Tensor:
         """(Q, N) logits."""
 
-    def add_head(self) -> None:
-        """Create any parameters that exist only to be trained, before training or loading them."""
+    def add_head(self, neutral: bool = False) -> None:
+        """Create any parameters that exist only to be trained, before training or loading them.
+
+        neutral: start them where they rank classes as no head would, and not at random as the papers do.
+        """
 
     @property
     def readout(self) -> Readout:

@@ -1,6 +1,6 @@
 """One part of a data set, under a benchmark's name only if it has that benchmark's classes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -30,6 +30,20 @@ class ImageSet:
     # None for an undivided folder of class folders without a split: every class is there.
     part: Part | None
     layout: str
+
+    @property
+    def names(self) -> list[str]:
+        """The classes' real names, even where a benchmark's pickle only numbers them."""
+        return list(split_classes(self.split, self.part) if self.split and self.part else self.classes)
+
+    def among(self, names: Iterable[str]) -> list[str]:
+        """Those of its classes that are among these, however they are spaced or capitalised."""
+
+        def plain(name: str) -> str:
+            return " ".join(name.casefold().replace("_", " ").split())
+
+        others = set(map(plain, names))
+        return [name for name in self.names if plain(name) in others]
 
 
 def open_images(

@@ -1,0 +1,1 @@
+"""Episodic training and self-supervised pretraining, with their recipes and runs."""

@@ -1,0 +1,164 @@
+"""Episodic training, from a data set to a run."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from fewsight.encoder import Backbone, all_tokens, find_backbone
+from fewsight.encoder.provenance import Provenance
+from fewsight.episodes.data import ImageSet
+from fewsight.episodes.drawn import describe_sizes, drawn_images
+from fewsight.episodes.features import StoredFeatures
+from fewsight.episodes.sampling import EpisodeShape, Sampler
+from fewsight.episodes.store import Store
+from fewsight.errors import warn
+from fewsight.images import Preprocessing
+from fewsight.progress import say, track
+from fewsight.training.division import divide
+from fewsight.training.inputs import PixelEpisodes, augmentation, prefetched, seed_everything, token_episodes
+from fewsight.training.learner import Learner
+from fewsight.training.metrics import Metrics
+from fewsight.training.recipe import TrainingRecipe
+from fewsight.training.run import Run, open_run
+from fewsight.training.team import Team
+from fewsight.training.validation import Validation
+
+
+def train(
+    data: Path,
+    images: ImageSet,
+    recipe: TrainingRecipe,
+    folder: Path,
+    team: Team,
+    store: Store,
+    workers: int | None,
+) -> Metrics:
+    """images: the training part of `data`. Repeating a call resumes its run."""
+    shape = EpisodeShape(recipe.ways, max(recipe.shots), recipe.queries)
+    images, held_out, ways = divide(data, images, shape, recipe.seed)
+    per_step = team.check_shares("episodes_per_step", recipe.episodes_per_step or team.size)
+    recipe = recipe.model_copy(update={"ways": ways, "episodes_per_step": per_step})
+    sampler = Sampler(images.classes, replace(shape, ways=ways), recipe.seed + 1)
+    backbone = team.leader_first(lambda: find_backbone(recipe.backbone))
+    learner = Learner(recipe, backbone, team.hardware)
+    trainer = Trainer(learner, backbone, images, held_out, sampler, team, store, workers)
+
+    settings = recipe.model_dump() | {"options": learner.method.options, "backbone": backbone.name}
+    settings |= {"backbone_sha256": backbone.sha256, "split": images.split, "classes": images.names}
+    settings |= {"images": sum(map(len, images.classes.values())), "stored_size": trainer.stored_size}
+    with open_run(folder, settings, team) as run:
+        return run.finished_metrics() or trainer.train(run)
+
+
+class Trainer:
+    def __init__(
+        self,
+        learner: Learner,
+        backbone: Backbone,
+        images: ImageSet,
+        held_out: ImageSet,
+        sampler: Sampler,
+        team: Team,
+        store: Store,
+        workers: int | None,
+    ) -> None:
+        self.learner, self.recipe, self.backbone = learner, learner.recipe, backbone
+        self.images, self.sampler, self.team, self.store, self.workers = images, sampler, team, store, workers
+        self.per_step = self.recipe.episodes_per_step or 1
+        self.steps = math.ceil(self.recipe.episodes / self.per_step)
+        self.drawn = drawn_images(images, sampler, range(self.steps * self.per_step))
+        self.stored_size = describe_sizes(list(self.drawn.values()))
+        self.preprocessing: Preprocessing = backbone.preprocessing(self.recipe.transform).fitted_to(
+            self.drawn.values()
+        )
+        self.validation = Validation(held_out, self.recipe, self.preprocessing, team, store)
+        if seen := held_out.among(backbone.provenance.classes):
+            warn(f"{backbone.name} was trained on {len(seen)} of the validation classes, so they flatter it.")
+
+    def train(self, run: Run) -> Metrics:
+        learner, team, per_step = self.learner, self.team, self.per_step
+        if (blocks_left := learner.blocks_left) is not None:
+            team.leader_first(lambda: self.validation.start_from_tokens(self.backbone, blocks_left))
+
+        # "Before" is the method as it is without training: with no head, if it can do without.
+        seed_everything(self.recipe.seed)
+        if learner.method.needs_training:
+            learner.add_head()
+        metrics = Metrics(list(self.recipe.shots))
+        if not run.has_checkpoint():
+            self.validate(run, metrics)
+        seed_everything(self.recipe.seed)
+        learner.add_head()
+        tuned, optimiser = learner.tuned(), learner.optimiser()
+        metrics = run.resume(tuned, optimiser) or metrics
+
+        steps = range(metrics.step, self.steps if tuned else 0)
+        # Episode i belongs to step i // per_step, whichever process takes it.
+        mine = range(steps.start * per_step + team.rank, steps.stop * per_step, team.size)
+        episodes = zip(mine, self.inputs(mine), strict=True)
+        for step in track(steps, "Training", len(steps)):
+            rate = learner.set_learning_rate(optimiser, step * per_step)
+            total = torch.zeros(1, device=team.hardware.device)
+            for _ in range(per_step // team.size):
+                index, inputs = next(episodes)
+                seed_everything(self.recipe.seed, index)
+                loss = learner.loss(inputs, self.sampler.episode(index)) / per_step
+                loss.backward()
+                total += loss.detach()
+            (mean_loss,) = team.sum(total)
+            if not math.isfinite(mean_loss):
+                warn(
+                    f"The loss became {mean_loss} at step {step + 1}, so training stops. Lower learning_rate."
+                )
+                break
+            team.sum_gradients(tuned.values())
+            optimiser.step()
+            optimiser.zero_grad()
+
+            metrics.add_step(loss=mean_loss, learning_rate=rate)
+            validates = (step + 1) % max(
+                1, self.recipe.validate_every // per_step
+            ) == 0 or step + 1 == self.steps
+            if validates:
+                self.validate(run, metrics)
+            if validates or run.checkpoint_is_due:
+                run.checkpoint(tuned, optimiser, metrics)
+        run.finish(metrics)
+        return metrics
+
+    def inputs(self, indices: Sequence[int]) -> Iterator[Tensor]:
+        if not indices:
+            return iter(())
+        if self.learner.blocks_left is not None:
+            readout = all_tokens(self.learner.blocks_left)
+            settings = (self.backbone, self.preprocessing, self.team.hardware, self.store)
+            features = self.team.leader_first(lambda: StoredFeatures(self.drawn, [readout], *settings))
+            return token_episodes(features, readout, self.sampler, indices)
+        steps, size = self.recipe.augmentation, self.preprocessing.size
+        augment = augmentation(steps, size, self.learner.network.mean) if steps else None
+        pixels = PixelEpisodes(self.images, self.sampler, self.preprocessing, augment)
+        return prefetched(pixels, indices, self.team, self.workers)
+
+    def validate(self, run: Run, metrics: Metrics) -> None:
+        network, method = self.learner.network, self.learner.method
+        if metrics.add_validation(self.validation(network, method)):
+            run.keep(network, method.head_parameters(), self.provenance())
+        if self.team.leads:
+            say(metrics.latest())
+
+    def provenance(self) -> Provenance:
+        origin, tuned = self.backbone.provenance, self.learner.tuned_blocks
+        return replace(
+            origin,
+            transform=self.recipe.transform,
+            classes=sorted({*origin.classes, *self.images.names}),
+            method=self.recipe.method,
+            options=self.learner.method.options,
+            base_name=None if tuned is None else self.backbone.name,
+            base_sha256=None if tuned is None else self.backbone.sha256,
+            tuned_blocks=tuned,
+        )

@@ -1,0 +1,177 @@
+"""Self-supervised pretraining, from unlabelled images to a run."""
+
+import math
+from pathlib import Path
+
+import torch
+from timm.models import VisionTransformer
+
+from fewsight.encoder import find_backbone
+from fewsight.encoder.architecture import GENERIC_VIT, Architecture
+from fewsight.encoder.provenance import Provenance
+from fewsight.encoder.vit import Network, load_network
+from fewsight.episodes.data import ImageSet
+from fewsight.episodes.store import Store
+from fewsight.errors import FewsightError, warn
+from fewsight.images import Preprocessing
+from fewsight.methods.vanilla import Vanilla
+from fewsight.progress import say, track
+from fewsight.training.ibot import Ibot, Views
+from fewsight.training.inputs import prefetched, seed_everything
+from fewsight.training.learner import cosine
+from fewsight.training.metrics import Metrics
+from fewsight.training.recipe import PretrainingRecipe
+from fewsight.training.run import Run, open_run
+from fewsight.training.team import Team
+from fewsight.training.unlabelled import Unlabelled
+from fewsight.training.validation import Validation
+
+GRADIENT_NORM = 3.0  # for each tensor on its own
+COLLAPSED_BELOW = 0.02  # the spread of the teacher's CLS tokens
+
+
+def pretrain(
+    data: Unlabelled,
+    held_out: ImageSet | None,
+    recipe: PretrainingRecipe,
+    folder: Path,
+    team: Team,
+    store: Store,
+    workers: int | None,
+) -> Metrics:
+    """held_out: labelled classes to validate on. Repeating a call resumes its run."""
+    if len(data.images) < 2 * team.size:
+        raise FewsightError(f"Pretraining needs at least {2 * team.size} images, not {len(data.images)}.")
+    batch = team.check_shares("batch", min(recipe.batch, len(data.images) // team.size * team.size))
+    recipe = recipe.model_copy(update={"batch": batch})
+    settings = recipe.model_dump() | {
+        "split": data.split,
+        "classes": data.classes,
+        "images": len(data.images),
+    }
+    seed_everything(recipe.seed)
+    if name := recipe.backbone:
+        backbone = team.leader_first(lambda: find_backbone(name))
+        network, origin = load_network(backbone, backbone.provenance.size), backbone.provenance
+        settings |= {"backbone": backbone.name, "backbone_sha256": backbone.sha256}
+    else:
+        network = new_network(recipe)
+        origin = Provenance(size=recipe.size, pretraining="training classes" if data.split else "not stated")
+    classes = sorted({*origin.classes, *data.classes})
+    provenance = Provenance(
+        size=origin.size, transform=recipe.transform, pretraining=origin.pretraining, classes=classes
+    )
+
+    preprocessing = Preprocessing(origin.size, recipe.transform).fitted_to(data.images)
+    validation = Validation(held_out, recipe, preprocessing, team, store) if held_out else None
+    views = Views.of(data.images, recipe, preprocessing, network, team)
+    with open_run(folder, settings | {"validated": bool(held_out)}, team) as run:
+        return run.finished_metrics() or _loop(run, network, provenance, views, validation, workers)
+
+
+def new_network(recipe: PretrainingRecipe) -> Network:
+    if recipe.width % recipe.heads or recipe.size % recipe.patch or recipe.size < 4 * recipe.patch:
+        raise FewsightError(
+            "width must be a multiple of heads, and size a multiple of patch, 4 times or more."
+        )
+    shape = {
+        "patch_size": recipe.patch,
+        "embed_dim": recipe.width,
+        "depth": recipe.depth,
+        "num_heads": recipe.heads,
+    }
+    architecture = Architecture(GENERIC_VIT, shape)
+    vit = VisionTransformer(recipe.size, num_classes=0, **architecture.arguments)
+    return Network(vit, architecture.mean, architecture.std, None, architecture)
+
+
+def _loop(
+    run: Run,
+    network: Network,
+    provenance: Provenance,
+    views: Views,
+    validation: Validation | None,
+    workers: int | None,
+) -> Metrics:
+    recipe, team, device = views.recipe, views.team, views.team.hardware.device
+    model = Ibot(network, recipe, provenance.size).to(device)
+    student = list(model.student.parameters())
+    decayed = {
+        id(p) for name, p in model.student.named_parameters() if p.ndim > 1 and not name.endswith("weight_g")
+    }
+    groups = [{"params": [p for p in student if (id(p) in decayed) == decays]} for decays in (True, False)]
+    optimiser = torch.optim.AdamW(groups, weight_decay=0, fused=True)
+
+    def offer_teacher() -> None:
+        """The teacher is the backbone that is used afterwards."""
+        network.vit.load_state_dict(model.teacher.encoder.vit.state_dict())
+        method = Vanilla(network.vit)
+        method.place(team.hardware)
+        if validation is None or metrics.add_validation(validation(network, method)):
+            run.keep(network, {}, provenance)
+        if validation and team.leads:
+            say(metrics.latest())
+
+    metrics = run.resume(model.state_dict(), optimiser) or Metrics(list(recipe.shots))
+    if not metrics.step:
+        offer_teacher()
+    per_epoch = len(views.images) // recipe.batch
+    total = math.ceil(recipe.epochs * per_epoch)
+    steps = range(metrics.step, total)
+    for step, batch in zip(
+        track(steps, "Pretraining", len(steps)), prefetched(views, steps, team, workers), strict=True
+    ):
+        epoch, progress = step / per_epoch, step / total
+        rate = _learning_rate(recipe, epoch)
+        optimiser.param_groups[0]["lr"] = optimiser.param_groups[1]["lr"] = rate
+        optimiser.param_groups[0]["weight_decay"] = cosine(*recipe.weight_decay, progress)
+        first, last = recipe.teacher_temperature
+        temperature = first + (last - first) * _ramp(epoch, recipe.teacher_warmup_epochs)
+
+        seed_everything(recipe.seed, step, team.rank)
+        with team.hardware.autocast():
+            outcome = (
+                model(*(tensor.to(device, non_blocking=True) for tensor in batch), temperature) / team.size
+            )
+        outcome[0].backward()
+        loss, spread = team.sum(outcome.detach().clone())
+        if not math.isfinite(loss):
+            warn(f"The loss became {loss} at step {step + 1}, so pretraining stops. Lower learning_rate.")
+            break
+        model.student.head.cancel_last_layer_gradients(int(epoch))
+        if epoch < recipe.frozen_backbone_epochs:
+            model.student.encoder.vit.zero_grad()
+        team.sum_gradients(student)
+        for parameter in student:
+            torch.nn.utils.clip_grad_norm_(parameter, GRADIENT_NORM)
+        optimiser.step()
+        optimiser.zero_grad()
+        model.follow_student(cosine(recipe.teacher_momentum, 1, progress))
+
+        metrics.add_step(loss=loss, spread=spread, learning_rate=rate)
+        validates = (step + 1) % math.ceil(total / recipe.validations) == 0 or step + 1 == total
+        if validates:
+            offer_teacher()
+        if validates or run.checkpoint_is_due:
+            run.checkpoint(model.state_dict(), optimiser, metrics)
+    if metrics.step and metrics.curves["spread"][-1] < COLLAPSED_BELOW:
+        warn(
+            "The model has collapsed: it gives nearly the same features for every image. Lower learning_rate."
+        )
+    run.finish(metrics)
+    return metrics
+
+
+def _learning_rate(recipe: PretrainingRecipe, epoch: float) -> float:
+    peak = recipe.learning_rate * recipe.batch / 256
+    if epoch < recipe.warmup_epochs:
+        return peak * _ramp(epoch, recipe.warmup_epochs)
+    return cosine(
+        peak,
+        recipe.final_learning_rate,
+        (epoch - recipe.warmup_epochs) / (recipe.epochs - recipe.warmup_epochs),
+    )
+
+
+def _ramp(epoch: float, epochs: float) -> float:
+    return epoch / epochs if epoch < epochs else 1.0

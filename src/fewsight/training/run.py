@@ -1,0 +1,161 @@
+"""A run's folder: its settings, metrics, best weights, and what is needed to resume it."""
+
+import json
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+from filelock import FileLock, Timeout
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+from torch import Tensor, nn
+
+from fewsight import __version__
+from fewsight.encoder.model_files import CONFIG, WEIGHTS
+from fewsight.encoder.provenance import HEAD_PREFIX, RUN_FORMAT, Provenance
+from fewsight.encoder.vit import Network
+from fewsight.errors import FewsightError
+from fewsight.storage import atomic_write
+from fewsight.training.metrics import Metrics
+from fewsight.training.team import Team
+
+SETTINGS, METRICS, CHECKPOINT, LOCK = "settings.json", "metrics.json", "checkpoint.safetensors", ".lock"
+SECONDS_BETWEEN_CHECKPOINTS = 60
+
+
+class Run:
+    def __init__(self, folder: Path, team: Team) -> None:
+        self.folder, self._team = folder, team
+        self._last_checkpoint = time.monotonic()
+
+    def finished_metrics(self) -> Metrics | None:
+        def read() -> Metrics | None:
+            path = self.folder / METRICS
+            metrics = Metrics(**_read_json(path)) if path.exists() else None
+            return metrics if metrics and metrics.finished else None
+
+        return self._team.from_leader(read)
+
+    def has_checkpoint(self) -> bool:
+        return self._team.from_leader((self.folder / CHECKPOINT).exists)
+
+    def resume(self, state: Mapping[str, Tensor], optimiser: torch.optim.Optimizer) -> Metrics | None:
+        """Put the last checkpoint, if there is one, into these tensors and this optimiser."""
+        saved = self._team.from_leader(self._read_checkpoint)
+        if saved is None:
+            return None
+        tensors, metrics = saved
+        for name, tensor in state.items():
+            tensor.data.copy_(tensors.pop(f"model/{name}"))
+        moments: dict[int, dict[str, Tensor]] = {}
+        for key, tensor in tensors.items():
+            index, name = key.removeprefix("optimiser/").split("/")
+            moments.setdefault(int(index), {})[name] = tensor
+        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        return metrics
+
+    @property
+    def checkpoint_is_due(self) -> bool:
+        return time.monotonic() - self._last_checkpoint > SECONDS_BETWEEN_CHECKPOINTS
+
+    def checkpoint(
+        self, state: Mapping[str, Tensor], optimiser: torch.optim.Optimizer, metrics: Metrics
+    ) -> None:
+        tensors = {f"model/{name}": tensor for name, tensor in state.items()}
+        for index, moments in optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser/{index}/{name}": tensor for name, tensor in moments.items()}
+        self._write_tensors(CHECKPOINT, tensors, {"metrics": metrics.as_json()})
+        self._write(METRICS, metrics.as_json().encode())
+        self._last_checkpoint = time.monotonic()
+
+    def keep(self, network: Network, head: Mapping[str, nn.Parameter], provenance: Provenance) -> None:
+        """Make these the run's weights, in timm's format, so that the folder is a backbone."""
+        config = {
+            "architecture": network.architecture.model,
+            "model_args": network.architecture.arguments,
+            "pretrained_cfg": {"mean": network.mean, "std": network.std},
+        }
+        self._write(CONFIG, json.dumps(config, indent=2).encode())
+        tensors = network.vit.state_dict() | {HEAD_PREFIX + name: value for name, value in head.items()}
+        self._write_tensors(WEIGHTS[0], tensors, provenance.as_metadata())
+
+    def finish(self, metrics: Metrics) -> None:
+        metrics.finished = True
+        self._write(METRICS, metrics.as_json().encode())
+        if self._team.leads:
+            (self.folder / CHECKPOINT).unlink(missing_ok=True)
+
+    def _read_checkpoint(self) -> tuple[dict[str, Tensor], Metrics] | None:
+        path = self.folder / CHECKPOINT
+        if not path.exists():
+            return None
+        try:
+            with safe_open(path, "pt") as file:
+                tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118 (no mapping)
+                return tensors, Metrics(**json.loads(file.metadata()["metrics"]))
+        except (SafetensorError, ValueError, KeyError, TypeError) as error:
+            raise FewsightError(f"{path} is damaged ({error}). Delete it to train from the start.") from error
+
+    def _write_tensors(self, name: str, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
+        if self._team.leads:
+            self._write(
+                name, save({key: t.detach().cpu().contiguous() for key, t in tensors.items()}, metadata)
+            )
+
+    def _write(self, name: str, contents: bytes) -> None:
+        if self._team.leads:
+            with atomic_write(self.folder / name) as partial:
+                partial.write_bytes(contents)
+
+
+@contextmanager
+def open_run(folder: Path, settings: Mapping[str, Any], team: Team) -> Iterator[Run]:
+    """Start a run, or take up one that has the same settings. Nothing else in a folder is ever replaced."""
+    run = Run(folder, team)
+    wanted = json.loads(json.dumps(settings))
+
+    def claim() -> None:
+        path = folder / SETTINGS
+        if not path.exists() and folder.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
+            raise FewsightError(f"{folder} exists and is not a training run. Choose a new folder.")
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            held.enter_context(FileLock(folder / LOCK, timeout=0))
+        except Timeout:
+            raise FewsightError(f"Another process is training in {folder}.") from None
+        if path.exists():
+            _check_same(folder, _read_json(path), wanted)
+        else:
+            made_with = {"fewsight": __version__, "torch": torch.__version__, **vars(team.hardware)}
+            contents = {"format_version": RUN_FORMAT, **wanted, "made_with": made_with}
+            run._write(SETTINGS, json.dumps(contents, indent=2).encode())
+        for leftover in folder.glob(".*.partial"):  # from a kill
+            leftover.unlink()
+
+    with ExitStack() as held:
+        team.from_leader(claim)
+        yield run
+
+
+def _check_same(folder: Path, found: Mapping[str, Any], wanted: Mapping[str, Any]) -> None:
+    if found.get("format_version") != RUN_FORMAT:
+        raise FewsightError(
+            f"{folder} is not a run in format {RUN_FORMAT}, the one that this fewsight reads."
+        )
+    for name, value in wanted.items():
+        if found.get(name) != value:
+            detail = "" if isinstance(value, list) and len(value) > 5 else f": {found.get(name)}, not {value}"
+            raise FewsightError(
+                f"{folder} holds a run with other settings ({name}{detail}). "
+                "Repeat its command to resume it, or choose a new folder."
+            )
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise FewsightError(f"{path} is damaged ({error}).") from error

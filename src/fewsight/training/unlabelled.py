@@ -1,0 +1,37 @@
+"""The images to pretrain on: any folder, or a benchmark's training classes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from fewsight.episodes.data import open_images
+from fewsight.errors import warn
+from fewsight.images import ImageInput, Preprocessing, decode_ahead, find_images
+from fewsight.progress import track
+
+
+class Unlabelled(NamedTuple):
+    images: Sequence[ImageInput]
+    classes: list[str]  # as far as the folders' names tell, so that none of them is tested later
+    split: str | None
+    unreadable: int = 0
+
+
+def open_unlabelled(data: Path, split: str | None, download: bool) -> Unlabelled:
+    if split:
+        part = open_images(data, split, "train", download)
+        return Unlabelled(
+            [image for images in part.classes.values() for image in images], part.names, part.split
+        )
+
+    # One damaged file must not end a job of days, so each is tried first.
+    found, paths = list(find_images([data])), []
+    for decoded, path in zip(
+        track(decode_ahead(found, Preprocessing(size=8)), "Checking", len(found)), found, strict=True
+    ):
+        if decoded.error:
+            warn(f"An image is left out. {decoded.error}")
+        else:
+            paths.append(path)
+    classes = sorted({path.parent.name for path in paths if path.parent != data})
+    return Unlabelled(paths, classes, None, len(found) - len(paths))

@@ -1,0 +1,77 @@
+"""Few-shot accuracy of weights that are still in training, always on the same episodes."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from fewsight.encoder import Backbone, all_tokens
+from fewsight.encoder.eager import EagerRuntime
+from fewsight.encoder.graph import Graph
+from fewsight.encoder.vit import Network
+from fewsight.episodes.data import ImageSet
+from fewsight.episodes.drawn import drawn_images
+from fewsight.episodes.evaluation import episode_accuracies
+from fewsight.episodes.features import StoredFeatures
+from fewsight.episodes.sampling import EpisodeShape, Sampler
+from fewsight.episodes.store import Shelf, Store, open_store
+from fewsight.episodes.stored import Stored
+from fewsight.images import Preprocessing, decode_ahead
+from fewsight.methods.token_method import TokenMethod
+from fewsight.training.recipe import Recipe
+from fewsight.training.team import Team
+
+HALF_LIMIT = np.finfo(np.float16).max
+
+
+class Validation:
+    """Each process takes its share of the episodes."""
+
+    def __init__(
+        self, images: ImageSet, recipe: Recipe, preprocessing: Preprocessing, team: Team, store: Store
+    ) -> None:
+        self._sampler = Sampler(
+            images.classes, EpisodeShape(recipe.ways, max(recipe.shots), recipe.queries), recipe.seed
+        )
+        self._shots, self._preprocessing, self._team, self._store = recipe.shots, preprocessing, team, store
+        self._episodes = np.array_split(np.arange(recipe.validation_episodes), team.size)[team.rank].tolist()
+        self._images = drawn_images(images, self._sampler, self._episodes)
+        self._tokens: StoredFeatures | None = None
+        self._blocks_left: int | None = None
+
+    def start_from_tokens(self, backbone: Backbone, blocks_left: int) -> None:
+        """For when all but the last `blocks_left` blocks are frozen."""
+        settings = (backbone, self._preprocessing, self._team.hardware, self._store)
+        self._tokens = StoredFeatures(self._images, [all_tokens(blocks_left)], *settings)
+        self._blocks_left = blocks_left
+
+    def __call__(self, network: Network, method: TokenMethod) -> np.ndarray:
+        """Percent correct: (shots, episodes)."""
+        readout = method.eval().readout
+        runtime = EagerRuntime(Graph(network, [readout], self._blocks_left), self._team.hardware)
+
+        def encode(numbers: Sequence[int]) -> Iterator[list[np.ndarray]]:
+            # A model that has diverged should score badly, not stop the run.
+            return (
+                [np.nan_to_num(rows).clip(-HALF_LIMIT, HALF_LIMIT)]
+                for (rows,) in runtime.run_all(self._inputs(numbers))
+            )
+
+        with open_store(self._store.cap / 1e9, keep=False) as scratch:
+            features: Stored | StoredFeatures
+            if self._tokens and readout == all_tokens(self._blocks_left or 0):
+                features = self._tokens
+            else:
+                names = {number: str(number) for number in self._images}
+                features = Stored(names, {readout: Shelf(scratch.root)}, [readout], encode)
+                features.fill(scratch, in_use=set())
+            share = episode_accuracies([method], features.load, self._sampler, self._shots, self._episodes)[0]
+        return np.concatenate(self._team.gather(share), axis=1)
+
+    def _inputs(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
+        if self._tokens:
+            yield from (rows[0] for number in numbers for rows in self._tokens.load([number]).values())
+            return
+        for decoded in decode_ahead((self._images[number] for number in numbers), self._preprocessing):
+            if decoded.error:
+                raise decoded.error
+            yield np.asarray(decoded.pixels)
