@@ -57,7 +57,7 @@ LAYOUTS = {
 def test_layouts_give_the_saved_model(tmp_path, name):
     network = load(tmp_path / name, LAYOUTS[name])
     assert_same_tokens(network)
-    assert network[1:] == (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, None)
+    assert network[1:4] == (IMAGENET_DEFAULT_MEAN, IMAGENET_DEFAULT_STD, None)
 
 
 def test_imaformer_brings_its_own_statistics(tmp_path):

@@ -86,11 +86,11 @@ def test_resuming_from_stored_tokens_equals_the_compiled_run(
     assert abs(untuned.load(range(8))[all_tokens(0)] - expected).max() > 0.2
 
 
-@pytest.mark.parametrize("more", [["--method", "cpea", *PIXELS], ["--method", "cpea+cpes"]])
-def test_a_killed_and_resumed_run_ends_as_an_unbroken_one(train, arguments, killed_at, more):
+@pytest.mark.parametrize("more", [["--method", "cpea", *PIXELS], ["--method", "imaformer"]])
+def test_a_killed_and_resumed_run_ends_as_an_unbroken_one(train, arguments, killed_at, always_better, more):
     more = [*more, *LONGER, "--episodes", 24, "--set", "validate_every=12"]
     unbroken = train("unbroken", *more)
-    assert unbroken["kept_step"] > 5  # or the weights would be equal for a dull reason
+    assert unbroken["kept_step"] == 24
     killed_at(5, *arguments, *more, "-o", "killed")
     assert len(json.loads(Path("killed/metrics.json").read_text())["curves"]["loss"]) == 4
     assert train("killed", *more) == unbroken
