@@ -1,13 +1,16 @@
 """Where cached files live, and how any file is written so that it is never seen half done."""
 
+import filecmp
 import os
 import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 from fewsight.errors import FewsightError
+from fewsight.progress import say
 
 DEFAULT_CACHE_GB = 20.0  # the cap on stored tokens
 
@@ -25,10 +28,11 @@ def cache_folder(section: str) -> Path:
 
 
 @contextmanager
-def atomic_write(path: Path, *, durable: bool = True) -> Iterator[Path]:
+def atomic_write(path: Path, *, durable: bool = True, keep_earlier: bool = False) -> Iterator[Path]:
     """Yield a hidden path to write, which takes the place of `path` only if the block finishes.
 
     durable: flush to the disk first, so that a power cut cannot leave an empty file either.
+    keep_earlier: a different file that is at `path` may hold the user's own work, so copy it aside.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
@@ -37,9 +41,26 @@ def atomic_write(path: Path, *, durable: bool = True) -> Iterator[Path]:
         if durable:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
+        if keep_earlier:
+            _keep_earlier(path, partial)
         partial.replace(path)
+    except OSError as error:
+        if error.filename == str(partial):  # a name that means nothing to the user
+            error.filename = str(path)
+        raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def free_name(path: Path, tag: str) -> Path:
+    """Such as labels.earlier-1.csv, with the first number that is not taken."""
+    candidates = (path.with_stem(f"{path.stem}.{tag}-{number}") for number in count(1))
+    return next(candidate for candidate in candidates if not candidate.exists())
+
+
+def _keep_earlier(path: Path, new: Path) -> None:
+    if path.is_file() and path.stat().st_size and not filecmp.cmp(path, new, shallow=False):
+        say(f"The earlier {path.name} is kept as {shutil.copy2(path, free_name(path, 'earlier'))}")
 
 
 def check_free_space(folder: Path, needed: int, purpose: str) -> None:

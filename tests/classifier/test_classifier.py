@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from pictures import picture, write_classes
@@ -83,7 +85,7 @@ def test_removing_examples_by_name(tiny, tmp_path):
     ("edit", "message"),
     [
         (lambda c: c.remove("aa"), "Did you mean 'a'"),
-        (lambda c: c.remove("a", ["no.png"]), "no example named no.png"),
+        (lambda c: c.remove("a", ["no.png"]), "no example no.png"),
         (lambda c: c.rename("a", "b"), "already a class"),
         (lambda c: c.rename("a", 3), "all text or all numbers"),
         (lambda c: c.add([b"junk"], "d"), "None of the examples can be read"),
@@ -92,6 +94,9 @@ def test_removing_examples_by_name(tiny, tmp_path):
         (lambda c: c.fit([], []), "not 0 and 0"),
         (lambda c: c.fit(queries(), "abc"), "one label for each"),
         (lambda c: c.predict(3), "not int"),
+        (lambda c: c.predict(io.BytesIO(b"a")), "not the file itself"),
+        (lambda c: c.predict("."), "Use classify"),
+        (lambda c: c.remove("a", picture("b")), "no example that is this image"),
     ],
 )
 def test_a_refused_call_changes_nothing(tiny, edit, message):
@@ -100,6 +105,28 @@ def test_a_refused_call_changes_nothing(tiny, edit, message):
     with pytest.raises(FewsightError, match=message):
         edit(classifier)
     np.testing.assert_array_equal(classifier.predict_proba(queries()), before)
+
+
+def test_a_name_that_two_examples_share_removes_neither_but_a_path_removes_one(tiny, tmp_path):
+    write_classes(tmp_path, "b")
+    write_classes(tmp_path / "a", ["spring", "autumn"], each=1)
+    classifier = Classifier.from_folder(tmp_path, backbone=tiny)
+    with pytest.raises(FewsightError, match="2 examples named"):
+        classifier.remove("a", "000.png")
+    classifier.remove("a", tmp_path / "a" / "spring" / "000.png")
+    assert classifier.examples_.count(("000.png", "a")) == 1
+    assert classifier.predict(picture("autumn", 5)) == ["a"]
+
+
+def test_a_new_label_for_a_known_picture_corrects_it(tiny):
+    with pytest.warns(FewsightWarning, match="moved to their new class"):
+        labels = [label for _, label in fitted(tiny).add(picture("a", 0), "b").examples_]
+    assert sorted(labels) == list("aabbbbccc")
+
+
+def test_classes_that_differ_only_in_case_are_named(tiny):
+    with pytest.warns(FewsightWarning, match="'Glass' and 'glass'"):
+        fitted(tiny, labels=["glass", "Glass", "metal"])
 
 
 def test_use_before_fitting_is_refused():

@@ -66,7 +66,9 @@ def test_any_damage_is_refused_or_harmless(saved, where, cut):
 
 def test_a_newer_format_is_refused(saved, tmp_path):
     with safe_open(saved, "numpy") as file:
-        save_file(load_file(saved), tmp_path / "new", file.metadata() | {"format_version": "2"})
+        save_file(
+            load_file(saved), tmp_path / "new", {key: "2" + text[1:] for key, text in file.metadata().items()}
+        )
     with pytest.raises(FewsightError, match="newer fewsight"):
         Classifier.load(tmp_path / "new")
 
@@ -98,6 +100,6 @@ def test_a_failed_save_leaves_the_earlier_file(saved, tmp_path, monkeypatch, fai
 
 
 def test_classifiers_of_different_methods_do_not_merge(saved, tiny):
-    other = Classifier("vanilla", tiny).fit([picture("c")], ["c"])
+    other = Classifier("vanilla", tiny).fit([picture("c"), picture("d")], ["c", "d"])
     with pytest.raises(FewsightError, match="differ in method"):
         Classifier.load(saved).merge(other)

@@ -96,6 +96,33 @@ def test_sorting_inside_the_input_twice_overwrites_and_rereads_nothing(predict):
     assert predict("images/sorted", "examples").status == 0  # named outright, it is read
 
 
+def test_a_rerun_leaves_what_the_user_sorted_by_hand(predict):
+    Path("images/sorted").mkdir()
+    predict("examples", "images", "--sort-into", "images/sorted")
+    Path("images/sorted/a/010.png").rename("images/sorted/b/moved.png")
+    before = snapshot(Path())
+    assert "another class" in predict("examples", "images", "--sort-into", "images/sorted").err
+    assert snapshot(Path()) == before
+    assert len(rows_of(predict("examples", "images").out)) == 6
+
+
+def test_an_output_that_differs_is_kept_aside(predict, cli, tiny):
+    Path("labels.csv").write_text("my corrections")
+    for _ in range(2):
+        assert predict("examples", "images", "-o", "labels.csv").status == 0
+    assert [path.read_text() for path in Path().glob("labels.*.csv")] == ["my corrections"]
+    for source in ("examples", "examples", "images"):
+        cli("fit", source, "-o", "abc.fewsight", "--backbone", tiny)
+    assert [len(Classifier.load(path).examples_) for path in sorted(Path().glob("abc.*"))] == [9, 6]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no such name")
+def test_a_file_name_that_is_not_utf8_does_not_spoil_the_output(predict):
+    picture("a", 30).save(os.fsdecode(b"images/caf\xe9.png"))
+    predict("examples", "images", "-o", "labels.csv")
+    assert len(rows_of(Path("labels.csv").read_text(encoding="utf-8"))) == 7
+
+
 def test_sorting_keeps_a_file_that_is_already_there(predict):
     Path("sorted/a").mkdir(parents=True)
     Path("sorted/a/010.png").write_text("mine")
@@ -127,6 +154,7 @@ def test_no_label_leads_outside_the_sorted_folder(label):
         ("list.csv images -o ./list.csv", "also an input"),
         ("examples images --sort-into examples", "mix with the input"),
         ("examples images --sort-into images", "mix with the input"),
+        ("examples images --sort-into images/a", "mix with the input"),
         ("examples images --sort-into list.csv", "it is a file"),
         ("examples images --method cpse", "Did you mean 'cpes'"),
         ("examples images --metod cpes", "--method"),

@@ -111,6 +111,14 @@ def test_every_named_recipe_resolves_on_every_benchmark(split, tmp_path):
     )
 
 
+def test_imaformer_and_vanilla_share_a_scale_whether_or_not_the_method_is_named(tmp_path):
+    named = [{}, {"method": "imaformer"}, {"method": "vanilla"}]
+    scales = {
+        plan_training(None, None, given, None, tmp_path, CPU)[0].recipe.options["scale"] for given in named
+    }
+    assert len(scales) == 1
+
+
 def test_a_gpu_gets_the_papers_recipe_by_default(tmp_path):
     gpu = Hardware("cuda", "bfloat16", "torch")
     plans = [plan_training(None, None, {"method": "cpes"}, None, tmp_path, where)[0] for where in (CPU, gpu)]
@@ -139,6 +147,8 @@ def test_a_users_recipe_as_windows_saves_it(tmp_path):
         ('extends = "cpse"', "Did you mean 'cpes'"),
         ('augmentation = ["flop"]', "'flip'"),
         ("episodes =", "line 1|end of document"),
+        ("m = 4", "options = "),
+        ('method = ["cpes"]', "method cannot be"),
         ("on = 3", "must hold tables"),
     ],
 )

@@ -1,4 +1,7 @@
 import json
+import re
+import shlex
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +12,7 @@ from pictures import snapshot, write_classes
 from PIL import Image
 from safetensors.torch import load_file
 
-from fewsight import Classifier
+from fewsight import Classifier, FewsightWarning
 from fewsight.encoder import Hardware, all_tokens, find_backbone
 from fewsight.encoder.encoder import Encoder
 from fewsight.episodes.data import split_classes
@@ -20,7 +23,7 @@ from fewsight.methods import METHODS
 from fewsight.training.metrics import Metrics
 
 LONGER = ["--episodes", 60, "--set", "learning_rate=3e-3", "--set", "validation_episodes=30"]
-PIXELS = ["--tune-cls", "--set", 'augmentation=["resized-crop","flip"]', "--set", "dropout=true"]
+PIXELS = ["--tune-cls", "--set", "augmentation=resized-crop,flip", "--set", "dropout=true"]
 
 
 @pytest.fixture
@@ -65,7 +68,7 @@ def test_a_run_works_in_fit_predict_and_train(train, cli, data, always_better):
         "trained with m = 5" in cli("predict", data / "test", data, "--backbone", "run", "--set", "m=6").err
     )
 
-    train("again", "--method", "cpea+cpes", "--backbone", "run", "--set", "learning_rate=1e-12")
+    train("again", "--backbone", "run", "--set", "learning_rate=1e-12")
     torch.testing.assert_close(weights("again"), weights("run"))
 
 
@@ -93,6 +96,8 @@ def test_a_killed_and_resumed_run_ends_as_an_unbroken_one(train, arguments, kill
     assert unbroken["kept_step"] == 24
     killed_at(5, *arguments, *more, "-o", "killed")
     assert len(json.loads(Path("killed/metrics.json").read_text())["curves"]["loss"]) == 4
+    with pytest.warns(FewsightWarning, match="has not finished"):
+        assert not find_backbone("killed").provenance.improved
     assert train("killed", *more) == unbroken
     torch.testing.assert_close(weights("killed"), weights("unbroken"), atol=0, rtol=0)
 
@@ -122,10 +127,13 @@ def test_spawned_workers_give_the_same_run(train):
     assert train("spawned", *PIXELS, "--workers", 1) == train("plain", *PIXELS, "--workers", 0)
 
 
-@pytest.mark.parametrize("rate", [3, 1e30])
-def test_training_that_makes_things_worse_keeps_the_start(cli, arguments, tiny, rate):
+@pytest.mark.parametrize(
+    ("rate", "report"), [(3, "before .* after .* did not help"), (1e30, "No trained weights")]
+)
+def test_training_that_makes_things_worse_keeps_the_start(cli, arguments, tiny, rate, report):
     status, out, _ = cli(*arguments, "-o", "run", "--method", "vanilla", "--set", f"learning_rate={rate}")
-    assert (status, "before" in out, "after" in out, "did not help" in out) == (0, True, True, True)
+    assert status == 0
+    assert re.search(report, out, re.DOTALL)
     torch.testing.assert_close(weights("run"), weights(tiny), atol=0, rtol=0)
 
 
@@ -136,7 +144,9 @@ def test_a_few_classes_get_fewer_ways_and_held_out_images(cli, arguments, kinds,
     settings = json.loads(Path("run/settings.json").read_text())
     assert (status, settings["ways"], settings["images"]) == (0, ways, 5 * len(kinds))
     assert f"{ways} ways, and validation uses held-out images" in err
-    assert "needs 12 images" in cli(*arguments, "--ways", 5, "--queries", 4, "-o", "other").err
+    shutil.copytree("few/a", "few/a/copies")
+    assert "'a' has 10" in cli(*arguments, "--ways", 5, "--queries", 4, "-o", "other").err
+    assert "needs 12 different images" in cli(*arguments, "--ways", 5, "--queries", 4, "-o", "other").err
 
 
 def test_a_run_is_refused_on_classes_that_it_was_trained_on(cli, arguments):
@@ -152,7 +162,7 @@ def test_a_run_is_refused_on_classes_that_it_was_trained_on(cli, arguments):
 
 
 @pytest.mark.parametrize("sweep", ["tune_blocks=0,1,1+cls", "m=0,4", "depth=2,4", "method=imaformer,vanilla"])
-def test_a_sweep_trains_each_variant(cli, arguments, data, sweep):
+def test_a_sweep_trains_each_variant(cli, arguments, sweep):
     name, values = sweep.split("=")
     status, out, _ = cli(
         *arguments, "--method", "vanilla" if "+" in sweep else "cpes", "--sweep", sweep, "-o", "runs"
@@ -162,21 +172,13 @@ def test_a_sweep_trains_each_variant(cli, arguments, data, sweep):
     ]
     found = [f"{(s | s['options'])[name]}{'+cls' * s['tune_cls']}" for s in settings]
     assert (status, found, Path("runs/sweep.png").exists()) == (0, values.split(","), True)
-    test = [
-        "benchmark",
-        data,
-        "--ways",
-        3,
-        "--shots",
-        1,
-        "--queries",
-        2,
-        "--episodes",
-        2,
-        "--sweep",
-        out.split()[-1],
-    ]
-    assert cli(*test).status == 0
+    printed_command = shlex.split(out.splitlines()[-1])
+    assert cli(*printed_command[1:], "--ways", 3, "--shots", 1, "--queries", 2, "--episodes", 2).status == 0
+
+
+def test_a_run_that_never_improved_does_not_pass_as_trained(train, cli, data):
+    train("run", "--tune-blocks", 0)
+    assert "not trained for imaformer" in cli("predict", data / "test", data / "val", "--backbone", "run").err
 
 
 def test_nothing_in_a_folder_is_ever_replaced(train, cli, arguments, data):
@@ -202,6 +204,7 @@ def test_nothing_in_a_folder_is_ever_replaced(train, cli, arguments, data):
         ("--sweep learning_rate=1e-4,-1", "learning_rate cannot be -1"),
         ("--episodes 0", "episodes cannot be 0"),
         ("--tune-blocks 5", "has 4 blocks"),
+        ("--sweep tune_blocks=1,9", "has 4 blocks"),
         ("--tune-blocks some", "tune_blocks cannot be"),
         ("--queries 7", "needs 9 images"),
         ("--ways 5", "need 5 classes, but there are 4"),

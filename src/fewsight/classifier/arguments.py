@@ -1,5 +1,6 @@
 """What callers pass as images: one or many, in memory, or as files and folders."""
 
+import io
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -20,6 +21,8 @@ def each_image(images: Images) -> Iterable[ImageInput]:
         return [images] if is_one else images
     if isinstance(images, str | os.PathLike | bytes | Image.Image):
         return [images]
+    if isinstance(images, io.IOBase):  # it is iterable, but by lines
+        raise FewsightError("Give an open file's bytes, or its path, and not the file itself.")
     if not isinstance(images, Iterable):
         raise FewsightError(f"Images must be paths, PIL images or arrays, not {type(images).__name__}.")
     return images

@@ -12,11 +12,11 @@ from fewsight.batches import batched
 from fewsight.classifier import saved
 from fewsight.classifier.arguments import Images, each_image, path_of, with_folders_opened
 from fewsight.classifier.confidence import fit_probabilities
-from fewsight.classifier.examples import Example, Label, as_label, classes_of, combined
+from fewsight.classifier.examples import Example, Label, as_label, classes_of, combined, find_example
 from fewsight.classifier.model import Model
 from fewsight.classifier.prediction import Prediction
 from fewsight.encoder import DEFAULT_BACKBONE
-from fewsight.errors import FewsightError, check_name, listing, warn
+from fewsight.errors import FewsightError, check_name, warn
 from fewsight.images import ImageInput, UnreadableImage, read_examples
 
 IMAGES_SCORED_AT_ONCE = 16
@@ -54,7 +54,7 @@ class Classifier:
     @classmethod
     def from_folder(cls, source: Location, **settings: Any) -> Self:
         """Fit on a folder of class folders, or a CSV of path and label. Settings are the constructor's."""
-        examples = read_examples(Path(source))
+        examples = read_examples(Path(source).expanduser())
         return cls(**settings).fit([e.path for e in examples], [e.label for e in examples])
 
     @classmethod
@@ -67,7 +67,7 @@ class Classifier:
         precision: str = "auto",
     ) -> Self:
         """backbone: where its weights are now, if they were a local file that has moved."""
-        settings, examples = saved.read(Path(path))
+        settings, examples = saved.read(Path(path).expanduser())
         classifier = cls(
             settings.method,
             backbone or settings.backbone,
@@ -80,8 +80,9 @@ class Classifier:
         classifier.skipped_ = []
         return classifier._keep(examples)
 
-    def save(self, path: Location) -> None:
-        saved.write(Path(path), self._fitted().settings, self._examples)
+    def save(self, path: Location, *, keep_earlier: bool = False) -> None:
+        """keep_earlier: copy aside a different classifier that is at this path."""
+        saved.write(Path(path).expanduser(), self._fitted().settings, self._examples, keep_earlier)
 
     def fit(self, images: Images, labels: Iterable[object]) -> Self:
         """Forget any earlier examples and learn these."""
@@ -92,7 +93,10 @@ class Classifier:
         return self._learn(model, [], pairs)
 
     def add(self, images: Images, label: object) -> Self:
-        """Learn more examples, of a new class or a known one. Takes one label for all, or one for each."""
+        """Learn more examples, of a new class or a known one. Takes one label for all, or one for each.
+
+        A picture that is already an example of another class moves to the new one.
+        """
         images = list(with_folders_opened(images))
         labels = (
             label if isinstance(label, Iterable) and not isinstance(label, str) else [label] * len(images)
@@ -109,19 +113,14 @@ class Classifier:
         self._model = model
         return self
 
-    def remove(self, label: object, names: Location | Iterable[Location] | None = None) -> Self:
-        """Forget a class, or only those of its examples that have these file names."""
-        label = self._known(label)
-        present = {e.name for e in self._examples if e.label == label}
-        if names is None:
-            doomed = present
-        else:
-            doomed = {
-                Path(name).name for name in ([names] if isinstance(names, str | os.PathLike) else names)
-            }
-            if absent := sorted(map(str, doomed - present)):
-                raise FewsightError(f"'{label}' has no example named {listing(absent)}.")
-        kept = [e for e in self._examples if e.label != label or e.name not in doomed]
+    def remove(self, label: object, examples: Images | None = None) -> Self:
+        """Forget a class, or only some of its examples, given as the images or by their file names."""
+        label, preprocessing = self._known(label), self._fitted().preprocessing
+        members = [example for example in self._examples if example.label == label]
+        if examples is not None:
+            members = [find_example(members, image, preprocessing) for image in each_image(examples)]
+        doomed = {example.digest for example in members}
+        kept = [e for e in self._examples if e.label != label or e.digest not in doomed]
         if not kept:
             raise FewsightError("That would leave no examples. Add the new ones first.")
         return self._keep(kept)
@@ -165,6 +164,10 @@ class Classifier:
         return (record(*pair) for pair in scored)
 
     def _rows(self, images: Images) -> Iterator[np.ndarray]:
+        if isinstance(images, str | os.PathLike) and Path(images).is_dir():
+            raise FewsightError(
+                f"{images} is a folder. Use classify, which gives each image's path with its label."
+            )
         for _, row in self._scored(each_image(images)):
             if isinstance(row, UnreadableImage):
                 raise row
@@ -174,8 +177,6 @@ class Classifier:
         model = self._fitted()
         if self._probabilities is None:
             index = {label: number for number, label in enumerate(self.classes_.tolist())}
-            if len(index) == 1:
-                warn(f"There is only one class, '{self.classes_[0]}', so every image gets that label.")
             features = np.stack([example.features for example in self._examples])
             labels = np.array([index[example.label] for example in self._examples])
             self._probabilities = fit_probabilities(model.method, features, labels)
@@ -202,6 +203,8 @@ class Classifier:
 
     def _keep(self, examples: list[Example]) -> Self:
         classes = classes_of(example.label for example in examples)
+        if len(classes) == 1:
+            warn(f"There is only one class, '{classes[0]}', so every image gets that label.")
         self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
         self._examples, self._probabilities = examples, None
         return self

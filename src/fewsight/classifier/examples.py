@@ -3,11 +3,14 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from fewsight.classifier.arguments import path_of
 from fewsight.errors import FewsightError, listing, warn
+from fewsight.images import ImageInput, Preprocessing, content_hash, load_pixels
 
 Label = str | int | float
 
@@ -34,16 +37,53 @@ def classes_of(labels: Iterable[Label]) -> list[Label]:
 
 
 def combined(known: list[Example], new: list[Example]) -> list[Example]:
-    """Each picture once in each class. One that is now in two classes is named in a warning."""
+    """Each picture once in each class. A new label for a known picture replaces the old one."""
+    new_labels = defaultdict(set)
+    for example in new:
+        new_labels[example.digest].add(example.label)
     unique: dict[tuple[Label, str], Example] = {}
+    corrected = []
     for example in known + new:
-        unique.setdefault((example.label, example.digest), example)
-    classes_of(label for label, _ in unique)
+        if example.label in new_labels.get(example.digest, {example.label}):
+            unique.setdefault((example.label, example.digest), example)
+        else:
+            corrected.append(_describe(example))
+    classes = classes_of(label for label, _ in unique)
 
-    copies = defaultdict(list)
-    for example in unique.values():
-        copies[example.digest].append(f"{example.name or 'an image'} in '{example.label}'")
-    digests = dict.fromkeys(example.digest for example in new)
-    if clashes := [" and ".join(copies[digest]) for digest in digests if len(copies[digest]) > 1]:
-        warn(f"The same picture is in more than one class: {listing(clashes)}.")
+    if corrected:
+        warn(f"These are moved to their new class: {listing(corrected)}.")
+    _warn_of_twins(
+        "The same picture is in more than one class",
+        ((example.digest, _describe(example)) for example in unique.values() if example.digest in new_labels),
+    )
+    _warn_of_twins("These classes differ only in case", ((str(c).casefold(), f"'{c}'") for c in classes))
     return list(unique.values())
+
+
+def find_example(members: list[Example], image: ImageInput, preprocessing: Preprocessing) -> Example:
+    """By its pixels if the image is at hand. Otherwise by its file name, which must then be unique."""
+    path = path_of(image)
+    if path is None or (Path(path).name != path and Path(path).is_file()):
+        digest = content_hash(load_pixels(image, preprocessing))
+        found = [example for example in members if example.digest == digest]
+    else:
+        found = [example for example in members if example.name == Path(path).name]
+    if not found:
+        raise FewsightError(f"'{members[0].label}' has no example {path or 'that is this image'}.")
+    if len(found) > 1:
+        raise FewsightError(
+            f"'{members[0].label}' has {len(found)} examples named {path}. Give the file's path."
+        )
+    return found[0]
+
+
+def _describe(example: Example) -> str:
+    return f"{example.name or 'an image'} in '{example.label}'"
+
+
+def _warn_of_twins(message: str, keyed: Iterable[tuple[str, str]]) -> None:
+    groups = defaultdict(list)
+    for key, description in keyed:
+        groups[key].append(description)
+    if twins := [" and ".join(group) for group in groups.values() if len(group) > 1]:
+        warn(f"{message}: {listing(twins)}.")

@@ -58,4 +58,6 @@ def label_files(
         writers.write_table(handled(), classifier.classes_.tolist())
     else:
         writers.write_csv(handled(), sys.stdout, top)
+    if sorter and (left := sorter.left_elsewhere):
+        warn(f"These have a copy under another class in {sort_into}, which is left there: {listing(left)}.")
     return Tally(labels, len(paths) - labels.total() + len(classifier.skipped_))

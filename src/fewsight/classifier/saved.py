@@ -19,6 +19,8 @@ from fewsight.storage import atomic_write
 
 FORMAT_VERSION = 1
 SUFFIX = ".fewsight"
+# It holds "VERSION CHECKSUM JSON". Several keys would be written in any order, and equal files would differ.
+METADATA_KEY = "fewsight_classifier"
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ def is_saved_classifier(path: Path) -> bool:
     if path.suffix == SUFFIX or not path.is_file():
         return path.suffix == SUFFIX and not path.is_dir()
     with suppress(SafetensorError), safe_open(path, "numpy") as file:
-        return "classifier" in (file.metadata() or {})
+        return METADATA_KEY in (file.metadata() or {})
     return False
 
 
@@ -48,17 +50,13 @@ def check_destination(path: Path) -> None:
         raise FewsightError(f"{path} exists and is not a saved classifier, so it is left as it is.")
 
 
-def write(path: Path, settings: Settings, examples: list[Example]) -> None:
+def write(path: Path, settings: Settings, examples: list[Example], keep_earlier: bool) -> None:
     check_destination(path)
     features = np.stack([example.features for example in examples])
     listed = [{"label": e.label, "name": e.name, "digest": e.digest} for e in examples]
     text = json.dumps({"written_by": __version__, "settings": asdict(settings), "examples": listed})
-    metadata = {
-        "format_version": str(FORMAT_VERSION),
-        "classifier": text,
-        "sha256": _checksum(text, features),
-    }
-    with atomic_write(path) as partial:
+    metadata = {METADATA_KEY: f"{FORMAT_VERSION} {_checksum(text, features)} {text}"}
+    with atomic_write(path, keep_earlier=keep_earlier) as partial:
         partial.write_bytes(save({"features": features}, metadata))
 
 
@@ -67,10 +65,9 @@ def read(path: Path) -> tuple[Settings, list[Example]]:
         raise FewsightError(f"There is no saved classifier at {path}.")
     try:
         with safe_open(path, "numpy") as file:
-            metadata = file.metadata() or {}
-            version = int(metadata["format_version"])
+            number, _, rest = (file.metadata() or {})[METADATA_KEY].partition(" ")
+            version = int(number)
             features = file.get_tensor("features") if version <= FORMAT_VERSION else None
-            text, checksum = ("", "") if features is None else (metadata["classifier"], metadata["sha256"])
     except (SafetensorError, KeyError, ValueError, TypeError) as error:
         raise FewsightError(f"{path} is damaged, or is not a saved classifier ({error}).") from error
     if features is None:
@@ -78,6 +75,7 @@ def read(path: Path) -> tuple[Settings, list[Example]]:
             f"{path} is in format {version}, from a newer fewsight. This one ({__version__}) reads format "
             f"{FORMAT_VERSION}: upgrade it."
         )
+    checksum, _, text = rest.partition(" ")
     if checksum != _checksum(text, features):
         raise FewsightError(f"{path} is damaged: its contents do not match its checksum.")
 

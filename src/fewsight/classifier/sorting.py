@@ -1,14 +1,14 @@
 """Copy labelled images into class folders, never overwriting a file."""
 
-import filecmp
 import re
 import shutil
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from fewsight.errors import FewsightError
-from fewsight.images import OUTPUT_MARKER
+from fewsight.images import OUTPUT_MARKER, content_hash
 
 # What would leave the folder, hide it, or fail on Windows.
 _UNSAFE = re.compile(
@@ -24,32 +24,40 @@ class Sorter:
     def __init__(self, folder: Path, inputs: Iterable[Path]) -> None:
         if folder.exists() and not folder.is_dir():
             raise FewsightError(f"Cannot sort into {folder}: it is a file.")
-        if folder.exists() and any(path.exists() and folder.samefile(path) for path in inputs):
+        # Only a folder that holds nothing else can be marked as ours, and so be skipped by later runs.
+        self._is_ours = (folder / OUTPUT_MARKER).exists() or not any(folder.glob("[!.]*"))
+        place, enclosing = folder.resolve(), [path.resolve() for path in inputs]
+        if place in enclosing or (not self._is_ours and any(map(place.is_relative_to, enclosing))):
             raise FewsightError(f"Cannot sort into {folder}: the copies would mix with the input there.")
         self._folder = folder
-        self._times_used: Counter[str] = Counter()  # so that many files of one name cost no search
+        self._last_number: Counter[str] = Counter()  # so that many files of one name cost no search
+        self._earlier: dict[str, list[str]] = {}  # by content, the class folders that hold a copy already
+        for path in folder.glob("*/*"):
+            if path.is_file() and path.parent.resolve() not in enclosing:
+                self._earlier.setdefault(content_hash(path), []).append(path.parent.name)
+        self.left_elsewhere: list[Path] = []
 
     def copy(self, image: Path, label: object) -> None:
-        if not self._folder.exists():
-            self._folder.mkdir(parents=True, exist_ok=True)
+        """An image that an earlier run copied stays where it is now: the user may have moved it by hand."""
+        name = folder_name(label)
+        if self._earlier and (holders := self._earlier.get(content_hash(image))):
+            if holders.pop() != name:
+                self.left_elsewhere.append(image)
+            return None
+        (self._folder / name).mkdir(parents=True, exist_ok=True)
+        if self._is_ours and not self._last_number:
             note = "fewsight sorted copies into this folder. It skips it when reading a folder above.\n"
             (self._folder / OUTPUT_MARKER).write_text(note, encoding="utf-8")
-        first_choice = self._folder / folder_name(label) / image.name
-        first_choice.parent.mkdir(exist_ok=True)
+        first_choice = self._folder / name / image.name
         while True:
-            self._times_used[str(first_choice)] += 1
-            count = self._times_used[str(first_choice)]
-            target = first_choice if count == 1 else first_choice.with_stem(f"{image.stem}-{count}")
-            if _copy_unless_taken(image, target):
-                return
+            self._last_number[str(first_choice)] += 1
+            number = self._last_number[str(first_choice)]
+            with suppress(FileExistsError):
+                return _copy_new(image, first_choice.with_stem(image.stem + f"-{number}" * (number > 1)))
 
 
-def _copy_unless_taken(image: Path, target: Path) -> bool:
-    """Whether the target now holds the image. It may have done so since an earlier run."""
-    try:
-        copy = target.open("xb")
-    except FileExistsError:
-        return target.is_file() and filecmp.cmp(image, target, shallow=False)
+def _copy_new(image: Path, target: Path) -> None:
+    copy = target.open("xb")
     try:
         with copy, image.open("rb") as original:
             shutil.copyfileobj(original, copy)
@@ -57,4 +65,3 @@ def _copy_unless_taken(image: Path, target: Path) -> bool:
         target.unlink()
         raise
     shutil.copystat(image, target)
-    return True

@@ -11,7 +11,7 @@ from fewsight.classifier.prediction import Prediction, columns
 from fewsight.errors import FewsightError
 from fewsight.images import escape_cell
 from fewsight.progress import printable, say
-from fewsight.storage import atomic_write
+from fewsight.storage import atomic_write, free_name
 
 
 def write_csv(predictions: Iterable[Prediction], file: TextIO, top: int) -> None:
@@ -46,12 +46,12 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
 
 def write_file(predictions: Iterable[Prediction], output: Path, top: int) -> None:
     """An earlier file stays until the job is done. If the job is stopped, its rows are kept beside it."""
-    with atomic_write(output) as partial:
+    with atomic_write(output, keep_earlier=True) as partial:
         try:
-            with partial.open("w", encoding="utf-8", errors="surrogateescape", newline="") as file:
+            with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
                 WRITERS[output.suffix.lower()](predictions, file, top)
         except KeyboardInterrupt:
-            kept = partial.rename(output.with_stem(f"{output.stem}.stopped{partial.stem[:5]}"))
+            kept = partial.rename(free_name(output, "stopped"))
             say(f"The rows so far are in {kept}")
             raise
 
@@ -64,8 +64,8 @@ def write_table(predictions: Iterable[Prediction], classes: Sequence[object]) ->
     sys.stdout.write(f"{'label':{width}}  confidence  path\n")
     for prediction in predictions:
         label = set_cell_size(printable("-" if prediction.error else str(prediction.label)), width)
-        confidence = "unreadable" if prediction.error else f"{prediction.confidence:.0%}"
-        others = "".join(f"  (or {other}, {share:.0%})" for other, share in prediction.runners_up)
+        confidence = "unreadable" if prediction.error else f"{prediction.confidence:.2f}"
+        others = "".join(f"  (or {other}, {share:.2f})" for other, share in prediction.runners_up)
         sys.stdout.write(f"{label}  {confidence:>10}  {printable(f'{prediction.path}{others}')}\n")
 
 

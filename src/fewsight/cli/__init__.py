@@ -1,6 +1,7 @@
 """The `fewsight` command. Each subcommand imports what it needs, so that start-up stays quick."""
 
 import io
+import signal
 import sys
 import warnings
 from typing import Annotated, Any
@@ -34,7 +35,8 @@ def main() -> None:
         if sys.stdout.isatty():
             sys.stdout.reconfigure(errors="backslashreplace")
         else:
-            sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape", newline="")
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # tidy up as for Ctrl-C
     with warnings.catch_warnings():
         # "always" keeps no record of past messages, which would grow with the job.
         warnings.simplefilter("always", FewsightWarning)
@@ -42,8 +44,14 @@ def main() -> None:
         try:
             app(prog_name="fewsight")
         except (FewsightError, OSError, MemoryError) as error:
-            say(f"Error: {str(error) or 'out of memory'}")
+            say(f"Error: {_cause(error)}")
             sys.exit(2)
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    return str(error) or "Out of memory."
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

@@ -33,7 +33,9 @@ def predict(
 
     settings = given(method=method, options=parse_options(method_options), backbone=backbone)
     settings |= given(transform=transform, device=device, precision=precision)
-    tally = label_files(source, images, settings, output, sort_into, top)
+    tally = label_files(
+        source, images, settings, output and output.expanduser(), sort_into and sort_into.expanduser(), top
+    )
     counts = [f"{count} {label}" for label, count in tally.labels.most_common()]
     say(f"Labelled {tally.labels.total()}: {listing(counts) or 'none'}.")
     if tally.unreadable:
@@ -59,7 +61,7 @@ def fit(
     settings = given(method=method, options=parse_options(method_options), backbone=backbone)
     settings |= given(transform=transform, device=device, precision=precision)
     classifier = open_sources(sources, settings)
-    classifier.save(output)
+    classifier.save(output, keep_earlier=output.resolve() not in [source.resolve() for source in sources])
     say(f"Saved {output}: {len(classifier.examples_)} examples of {listing(classifier.classes_.tolist())}.")
     if classifier.skipped_:
         raise Exit(1)

@@ -1,5 +1,6 @@
 """Commands that train. Both run unchanged under `torchrun -m fewsight`."""
 
+import shlex
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -89,7 +90,8 @@ def train(
         folders = ",".join(str(plan.folder) for plan in plans)
         echo(
             f"\nThe plot is in {output / 'sweep.png'}. To test the runs:\n"
-            f"fewsight benchmark DATA --sweep backbone={folders}"
+            f"fewsight benchmark {shlex.join([str(data), *(['--split', split] if split else [])])} "
+            f"--sweep {shlex.quote(f'backbone={folders}')}"
         )
 
 
@@ -131,6 +133,8 @@ def pretrain(
     hardware = choose_hardware(**given(device=device, precision=precision))
     recipe = recipe or ("adapt" if backbone else "tiny" if hardware.device == "cpu" else "ibot")
     overrides = given(backbone=backbone, epochs=epochs, seed=seed) | parse_options(settings)
+    if backbone and (fixed := overrides.keys() & {"size", "patch", "width", "depth", "heads"}):
+        raise FewsightError(f"The backbone decides {', '.join(sorted(fixed))}, which is for a new ViT only.")
     with join_team(hardware) as team, open_store() as store:
         data = team.leader_first(lambda: open_unlabelled(images, split, download))
         resolved = PretrainingRecipe.load("pretrain", recipe, data.split, overrides)

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fewsight.encoder.model_files import ModelFiles, is_local, local_files
-from fewsight.encoder.provenance import Provenance, read_provenance
-from fewsight.errors import FewsightError
+from fewsight.encoder.provenance import CHECKPOINT, Provenance, read_provenance
+from fewsight.errors import FewsightError, warn
 from fewsight.images import Preprocessing
 from fewsight.storage import atomic_write, cache_folder
 
@@ -34,7 +34,10 @@ class Backbone:
         """A hub's models have seen outside data. Of local files, only a run says what it has seen."""
         if not self.is_local:
             return Provenance(pretraining="outside data")
-        return read_provenance(self.weights) or Provenance()
+        run = read_provenance(self.weights)
+        if run and self.weights.with_name(CHECKPOINT).exists():
+            warn(f"The run {self.name} has not finished, so these are only its best weights so far.")
+        return run or Provenance()
 
     def preprocessing(self, transform: Any = None) -> Preprocessing:
         """At the size that it was trained at and, unless another is given, with the same transform."""

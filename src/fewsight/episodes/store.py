@@ -56,7 +56,8 @@ class Shelf(NamedTuple):
         key = hashlib.sha256(repr((made_with, readout.name)).encode()).hexdigest()[:16]
         # The rest of the name is for people, in `fewsight cache list`.
         label = f"{name[:60]}_{readout.name}_{preprocessing.transform}_{hardware.precision}"
-        return cls(store.root / f"{re.sub(r'[^A-Za-z0-9_.-]', '-', label)}_{key}")
+        new = store.root / f"{re.sub(r'[^A-Za-z0-9_.-]', '-', label)}_{key}"
+        return cls(min(store.root.glob(f"*_{key}"), default=new))
 
     def claim(self, digest: str) -> bool:
         """Whether the entry exists. If so it now counts as just used."""

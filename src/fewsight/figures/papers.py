@@ -81,7 +81,9 @@ def masked_patches(cpes: Any, shown: Shown) -> Figure:
     height, width = cpes.vit.patch_embed.patch_size
     ways, shots = len(shown.names), min(shown.support // len(shown.names), 4)
     figure = Figure((3 * shots + 0.4, 1.55 * ways + 0.5), layout="constrained")
-    figure.suptitle(f"CPES keeps {cpes.m} of {rows * columns} patches, ranked by {cpes.ranking}")
+    figure.suptitle(
+        f"CPES keeps {cpes.m} of {rows * columns} patches by {cpes.ranking}, and drops the dark ones"
+    )
     for index, axes in enumerate(figure.subplots(ways, shots, squeeze=False).T.flat):
         picture = shown.pixels[index, : rows * height, : columns * width]
         visible = np.isin(np.arange(rows * columns), kept[index]).reshape(rows, columns)
@@ -131,7 +133,7 @@ def _scatter_plots(
         )
     handles = axes.get_legend_handles_labels()
     figure.legend(
-        *handles, loc="outside lower center", ncols=5, frameon=False, markerscale=(50 / size) ** 0.5
+        *handles, loc="outside lower center", ncols=3, frameon=False, markerscale=(50 / size) ** 0.5
     )
     return figure
 

@@ -22,7 +22,8 @@ def sweep_figure(records: Sequence[Record], name: str) -> Figure:
             means, intervals = [p["accuracy"] for p in points], [p["ci95"] for p in points]
             if points[0]["swept"]:
                 style = f"C{colour}o{'-' if ordered else ''}"
-                axes.errorbar(range(len(points)), means, intervals, fmt=style, capsize=3, label=method)
+                places = [values.index(point["swept"][name]) for point in points]
+                axes.errorbar(places, means, intervals, fmt=style, capsize=3, label=method)
             else:
                 axes.axhline(means[0], color=f"C{colour}", linestyle="--", label=method)
         labels = [literal(value) for value in values]

@@ -22,15 +22,16 @@ class ClsRow:
     """
 
     def __init__(self, vit: VisionTransformer) -> None:
-        self.block: Any = vit.blocks[-1]
+        block: Any = vit.blocks[-1]  # torch types every attribute of a module as a tensor or a module
+        self.block = block
         self.final_norm = vit.norm
-        attention = self.block.attn
+        attention = block.attn
         extras = (getattr(attention, name, None) for name in ("q_norm", "k_norm", "norm", "gate"))
         if not all(extra is None or isinstance(extra, nn.Identity) for extra in extras):
             raise FewsightError(
                 "This backbone's attention has extra norms or gates. Use auto or cpes with it."
             )
-        self.heads: int = self.block.attn.num_heads
+        self.heads: int = attention.num_heads
 
     def folds(self, rows: int) -> bool:
         """Whether, for this many CLS tokens a context, folding is cheaper than keys and values."""

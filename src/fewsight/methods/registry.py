@@ -89,7 +89,10 @@ def on_network(
     trained_with = backbone.provenance.options if backbone.provenance.method == name else {}
     method: TokenMethod = method_class(name)(network.vit, **{**trained_with, **options})
     if network.head and network.head.method == name and (state := network.head.state):
-        if changed := [option for option in trained_with if method.options[option] != trained_with[option]]:
+        has_layers = any(tensor.ndim for tensor in state.values())  # more than a temperature
+        if has_layers and (
+            changed := [option for option in trained_with if method.options[option] != trained_with[option]]
+        ):
             raise FewsightError(
                 f"The {name} head of {backbone.name} was trained with "
                 f"{changed[0]} = {trained_with[changed[0]]}. For another value, train again."

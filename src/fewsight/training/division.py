@@ -1,5 +1,6 @@
 """Which images to train on, and which to validate on."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,7 @@ import numpy as np
 from fewsight.episodes.data import ImageSet, open_images
 from fewsight.episodes.sampling import EpisodeShape
 from fewsight.errors import FewsightError, listing
-from fewsight.progress import say
+from fewsight.images import content_hash
 
 
 class Division(NamedTuple):
@@ -18,12 +19,15 @@ class Division(NamedTuple):
     ways: int
 
 
-def divide(data: Path, training: ImageSet, shape: EpisodeShape, seed: int) -> Division:
+def divide(data: Path, training: ImageSet, shape: EpisodeShape, say: Callable[[str], None]) -> Division:
     """Divided data has validation classes. Of an undivided folder, classes or images are held out."""
     if training.part is not None:
         return Division(training, open_images(data, training.split, "val"), shape.ways)
 
-    classes, random = training.classes, np.random.RandomState(seed)
+    classes, random = (
+        training.classes,
+        np.random.RandomState(0),
+    )  # the same for every run, so that they compare
     if len(classes) < 2:
         raise FewsightError(
             f"Training needs at least 2 classes, but {data} has only {listing(list(classes))}."
@@ -39,11 +43,14 @@ def divide(data: Path, training: ImageSet, shape: EpisodeShape, seed: int) -> Di
             shape.ways,
         )
 
+    # A copy of a picture must not be trained on and validated on too.
+    classes = {name: list({content_hash(i): i for i in images}.values()) for name, images in classes.items()}
     each = shape.shots + shape.queries
     if small := [f"'{name}' has {len(images)}" for name, images in classes.items() if len(images) < 2 * each]:
         raise FewsightError(
-            f"Each class needs {2 * each} images ({shape.shots} shots and {shape.queries} queries to train "
-            f"on, and as many to validate on), but {listing(small)}. Lower --shots or --queries."
+            f"Each class needs {2 * each} different images ({shape.shots} shots and {shape.queries} "
+            f"queries to train on, and as many to validate on), but {listing(small)}. "
+            "Lower --shots or --queries."
         )
     ways = min(shape.ways, max(2, 3 * len(classes) // 4))  # so that episodes differ in their classes
     say(

@@ -17,7 +17,7 @@ from fewsight.episodes.sampling import EpisodeShape, Sampler
 from fewsight.episodes.store import Store
 from fewsight.errors import warn
 from fewsight.images import Preprocessing
-from fewsight.progress import say, track
+from fewsight.progress import track
 from fewsight.training.division import divide
 from fewsight.training.inputs import PixelEpisodes, augmentation, prefetched, seed_everything, token_episodes
 from fewsight.training.learner import Learner
@@ -39,7 +39,7 @@ def train(
 ) -> Metrics:
     """images: the training part of `data`. Repeating a call resumes its run."""
     shape = EpisodeShape(recipe.ways, max(recipe.shots), recipe.queries)
-    images, held_out, ways = divide(data, images, shape, recipe.seed)
+    images, held_out, ways = divide(data, images, shape, team.say)
     per_step = team.check_shares("episodes_per_step", recipe.episodes_per_step or team.size)
     recipe = recipe.model_copy(update={"ways": ways, "episodes_per_step": per_step})
     sampler = Sampler(images.classes, replace(shape, ways=ways), recipe.seed + 1)
@@ -50,6 +50,7 @@ def train(
     settings = recipe.model_dump() | {"options": learner.method.options, "backbone": backbone.name}
     settings |= {"backbone_sha256": backbone.sha256, "split": images.split, "classes": images.names}
     settings |= {"images": sum(map(len, images.classes.values())), "stored_size": trainer.stored_size}
+    settings |= {"validation_classes": held_out.names}
     with open_run(folder, settings, team) as run:
         return run.finished_metrics() or trainer.train(run)
 
@@ -146,11 +147,10 @@ class Trainer:
     def validate(self, run: Run, metrics: Metrics) -> None:
         network, method = self.learner.network, self.learner.method
         if metrics.add_validation(self.validation(network, method)):
-            run.keep(network, method.head_parameters(), self.provenance())
-        if self.team.leads:
-            say(metrics.latest())
+            run.keep(network, method.head_parameters(), self.provenance(improved=metrics.step > 0))
+        self.team.say(metrics.latest())
 
-    def provenance(self) -> Provenance:
+    def provenance(self, improved: bool) -> Provenance:
         origin, tuned = self.backbone.provenance, self.learner.tuned_blocks
         return replace(
             origin,
@@ -158,6 +158,7 @@ class Trainer:
             classes=sorted({*origin.classes, *self.images.names}),
             method=self.recipe.method,
             options=self.learner.method.options,
+            improved=improved or (origin.improved and origin.method == self.recipe.method),
             base_name=None if tuned is None else self.backbone.name,
             base_sha256=None if tuned is None else self.backbone.sha256,
             tuned_blocks=tuned,

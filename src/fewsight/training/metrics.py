@@ -55,21 +55,19 @@ class Metrics:
         )
 
     def summary(self) -> str:
-        if not self.before:
-            return f"Kept the weights after {self.step} steps. There were no labelled classes to validate on."
+        kept = f"those after step {self.kept_step}" if self.kept_step else "the starting ones"
+        if not self.after:
+            return f"The weights kept are {kept}. No trained weights were validated."
         lines = [f"Accuracy in % on the same {len(self.before[0])} validation episodes:"]
-        for shots, before, after in zip(self.shots, self.before, self.after or self.before, strict=True):
+        for shots, before, after in zip(self.shots, self.before, self.after, strict=True):
             gain = estimate(np.subtract(after, before))
             lines.append(
                 f"  {shots}-shot: before {estimate(np.array(before))}, after {estimate(np.array(after))}, "
                 f"paired change {gain.mean:+.2f} ± {gain.ci95:.2f}"
             )
-        kept = (
-            f"those after step {self.kept_step}"
-            if self.kept_step
-            else "the starting ones: training did not help"
+        return "\n".join(
+            [*lines, f"The weights kept are {kept}{'' if self.kept_step else ': training did not help'}."]
         )
-        return "\n".join([*lines, f"The weights kept are {kept}."])
 
     def as_json(self) -> str:
         return json.dumps(asdict(self))

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fewsight.encoder import Hardware
+from fewsight.encoder import Hardware, find_backbone
 from fewsight.errors import FewsightError, check_name
 from fewsight.methods import check_options, option_types
 from fewsight.methods.registry import is_trainable
+from fewsight.training.learner import Learner
 from fewsight.training.metrics import Metrics
 from fewsight.training.recipe import TrainingRecipe, recipe_names
+from fewsight.training.run import SETTINGS
 
 
 class Plan(NamedTuple):
@@ -49,6 +51,10 @@ def plan_training(
     ]
     if len({plan.folder for plan in plans}) < len(plans):
         raise FewsightError(f"Two values of {name} would share a folder. Sweep them separately.")
+    if (folder / SETTINGS).exists():
+        raise FewsightError(f"{folder} is a training run. Give the sweep a folder of its own.")
+    for plan in plans:  # what depends on the backbone, such as m, is refused now and not hours from now
+        Learner(plan.recipe, find_backbone(plan.recipe.backbone), Hardware("cpu", "float32", "torch"))
     return plans
 
 
@@ -58,6 +64,8 @@ def _recipe(
     settings = {name.replace("-", "_"): value for name, value in settings.items()}
     if blocks := _blocks_with_cls(settings.get("tune_blocks")):
         settings |= {"tune_blocks": blocks[1], "tune_cls": True}
+    if "backbone" in settings and (origin := find_backbone(str(settings["backbone"])).provenance).method:
+        settings = {"method": origin.method, "transform": origin.transform} | settings  # go on with a run
     if source is None:
         method = settings.get("method", "imaformer")
         papers = method if method in recipe_names("train") else "imaformer-vit-s"

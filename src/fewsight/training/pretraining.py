@@ -15,7 +15,7 @@ from fewsight.episodes.store import Store
 from fewsight.errors import FewsightError, warn
 from fewsight.images import Preprocessing
 from fewsight.methods.vanilla import Vanilla
-from fewsight.progress import say, track
+from fewsight.progress import track
 from fewsight.training.ibot import Ibot, Views
 from fewsight.training.inputs import prefetched, seed_everything
 from fewsight.training.learner import cosine
@@ -109,8 +109,9 @@ def _loop(
         method.place(team.hardware)
         if validation is None or metrics.add_validation(validation(network, method)):
             run.keep(network, {}, provenance)
-        if validation and team.leads:
-            say(metrics.latest())
+            metrics.kept_step = metrics.step
+        if validation:
+            team.say(metrics.latest())
 
     metrics = run.resume(model.state_dict(), optimiser) or Metrics(list(recipe.shots))
     if not metrics.step:

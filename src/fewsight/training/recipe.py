@@ -4,7 +4,7 @@ import tomllib
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_origin
 
 from pydantic import (
     BaseModel,
@@ -20,7 +20,7 @@ from pydantic import (
 from fewsight.encoder import DEFAULT_BACKBONE
 from fewsight.episodes.data import SPLITS
 from fewsight.errors import FewsightError, check_name
-from fewsight.methods import METHODS
+from fewsight.methods import METHODS, option_types
 
 Share = Annotated[float, Field(ge=0, lt=1)]
 Augmentation = Literal["resize", "crop", "resized-crop", "flip", "vertical-flip", "jitter", "erase"]
@@ -43,6 +43,7 @@ class Recipe(BaseModel):
         """kind: the folder of named recipes. source: one of their names, or a TOML file."""
         layers = _layers(kind, source)
         method = overrides.get("method") or cls._merged([layer for layer, _ in layers]).get("method")
+        method = str(method or TrainingRecipe.model_fields["method"].default)
         tables = [
             table
             for layer, variants in layers
@@ -63,10 +64,16 @@ class Recipe(BaseModel):
     def _merged(cls, tables: list[Mapping[str, Any]]) -> dict[str, Any]:
         settings: dict[str, Any] = {}
         for name, value in (item for table in tables for item in table.items()):
+            if name not in cls.model_fields and any(name in option_types(method) for method in METHODS):
+                raise FewsightError(
+                    f"'{name}' is a method's option. In a recipe, write options = {{ {name} = ... }}."
+                )
             check_name("recipe key", name, cls.model_fields)
             if name == "options" and isinstance(value, dict):
                 value = settings.get(name, {}) | value
-            settings[name] = [value] if name == "shots" and isinstance(value, int) else value
+            if get_origin(cls.model_fields[name].annotation) is tuple and not isinstance(value, list | tuple):
+                value = str(value).split(",")
+            settings[name] = value
         return settings
 
 

@@ -15,14 +15,14 @@ from torch import Tensor, nn
 
 from fewsight import __version__
 from fewsight.encoder.model_files import CONFIG, WEIGHTS
-from fewsight.encoder.provenance import HEAD_PREFIX, RUN_FORMAT, Provenance
+from fewsight.encoder.provenance import CHECKPOINT, HEAD_PREFIX, RUN_FORMAT, Provenance
 from fewsight.encoder.vit import Network
 from fewsight.errors import FewsightError
 from fewsight.storage import atomic_write
 from fewsight.training.metrics import Metrics
 from fewsight.training.team import Team
 
-SETTINGS, METRICS, CHECKPOINT, LOCK = "settings.json", "metrics.json", "checkpoint.safetensors", ".lock"
+SETTINGS, METRICS, LOCK = "settings.json", "metrics.json", ".lock"
 SECONDS_BETWEEN_CHECKPOINTS = 60
 
 
@@ -34,8 +34,15 @@ class Run:
     def finished_metrics(self) -> Metrics | None:
         def read() -> Metrics | None:
             path = self.folder / METRICS
-            metrics = Metrics(**_read_json(path)) if path.exists() else None
-            return metrics if metrics and metrics.finished else None
+            if not path.exists():
+                return None
+            try:
+                metrics = Metrics(**_read_json(path))
+            except TypeError as error:
+                raise FewsightError(f"{path} is damaged ({error}).") from error
+            if not (self.folder / WEIGHTS[0]).exists():
+                raise FewsightError(f"{self.folder} has lost its {WEIGHTS[0]}. Train again in a new folder.")
+            return metrics if metrics.finished else None
 
         return self._team.from_leader(read)
 
@@ -48,6 +55,7 @@ class Run:
         if saved is None:
             return None
         tensors, metrics = saved
+        self._team.say(f"Resuming {self.folder} after step {metrics.step}.")
         for name, tensor in state.items():
             tensor.data.copy_(tensors.pop(f"model/{name}"))
         moments: dict[int, dict[str, Tensor]] = {}
@@ -115,7 +123,7 @@ class Run:
 def open_run(folder: Path, settings: Mapping[str, Any], team: Team) -> Iterator[Run]:
     """Start a run, or take up one that has the same settings. Nothing else in a folder is ever replaced."""
     run = Run(folder, team)
-    wanted = json.loads(json.dumps(settings))
+    wanted = json.loads(json.dumps({**settings, "precision": team.hardware.precision}))
 
     def claim() -> None:
         path = folder / SETTINGS
@@ -129,7 +137,7 @@ def open_run(folder: Path, settings: Mapping[str, Any], team: Team) -> Iterator[
         if path.exists():
             _check_same(folder, _read_json(path), wanted)
         else:
-            made_with = {"fewsight": __version__, "torch": torch.__version__, **vars(team.hardware)}
+            made_with = {"fewsight": __version__, "torch": torch.__version__, "device": team.hardware.device}
             contents = {"format_version": RUN_FORMAT, **wanted, "made_with": made_with}
             run._write(SETTINGS, json.dumps(contents, indent=2).encode())
         for leftover in folder.glob(".*.partial"):  # from a kill

@@ -3,15 +3,16 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
 from torch import distributed, nn
 
-from fewsight.encoder import Hardware
+from fewsight.encoder import Hardware, choose_hardware
 from fewsight.errors import FewsightError
+from fewsight.progress import say
 
 T = TypeVar("T")
 
@@ -26,6 +27,10 @@ class Team:
     def leads(self) -> bool:
         """Only the leader reads and writes the run's folder, so machines need share no disk."""
         return self.rank == 0
+
+    def say(self, message: str) -> None:
+        if self.leads:
+            say(message)
 
     def check_shares(self, name: str, count: int) -> int:
         if count % self.size:
@@ -81,7 +86,7 @@ def join_team(hardware: Hardware) -> Iterator[Team]:
         return
     on_cuda = hardware.device.startswith("cuda")
     if on_cuda:
-        hardware = replace(hardware, device=f"cuda:{os.environ['LOCAL_RANK']}")
+        hardware = choose_hardware(f"cuda:{os.environ['LOCAL_RANK']}", hardware.precision)
         torch.cuda.set_device(hardware.device)
     # The others wait while the leader encodes a data set, which can take hours.
     distributed.init_process_group("nccl" if on_cuda else "gloo", timeout=timedelta(hours=12))

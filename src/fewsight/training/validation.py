@@ -30,7 +30,7 @@ class Validation:
         self, images: ImageSet, recipe: Recipe, preprocessing: Preprocessing, team: Team, store: Store
     ) -> None:
         self._sampler = Sampler(
-            images.classes, EpisodeShape(recipe.ways, max(recipe.shots), recipe.queries), recipe.seed
+            images.classes, EpisodeShape(recipe.ways, max(recipe.shots), recipe.queries), seed=0
         )
         self._shots, self._preprocessing, self._team, self._store = recipe.shots, preprocessing, team, store
         self._episodes = np.array_split(np.arange(recipe.validation_episodes), team.size)[team.rank].tolist()
