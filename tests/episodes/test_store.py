@@ -83,7 +83,9 @@ def test_entries_that_were_cut_short_are_not_used(load, tmp_path):
     before = load([picture("a"), picture("b")])
     for number, path in enumerate(stored(tmp_path)):
         path.write_bytes(path.read_bytes()[: 200 * (number % 2)])
-    np.testing.assert_array_equal(load([picture("a"), picture("b")]), before)
+    for _ in ("dropped", "stored again"):
+        np.testing.assert_array_equal(load([picture("a"), picture("b")]), before)
+    assert sum(path.stat().st_size == ENTRY for path in stored(tmp_path)) == 4
 
 
 def test_too_little_free_space_is_refused_before_anything_is_written(load, tmp_path, monkeypatch):

@@ -77,21 +77,22 @@ def accuracy(name, rows):
     method, features = method_and_features(name)
     sampler = Sampler({str(label): range(EACH) for label in range(CLASSES)}, EpisodeShape(4, 2, 3), seed=0)
     by_episode = episode_accuracies(
-        [method], lambda n: {method.readout: features[rows()[n]]}, sampler, [2], range(80)
+        [method], lambda n: {method.readout: features[rows(n)]}, sampler, [2], range(80)
     )
     return estimate(by_episode[0, 0])
 
 
 @every_method
 def test_random_labels_give_chance(name):
-    random = np.random.default_rng(0)
-    result = accuracy(name, lambda: random.permutation(CLASSES * EACH))
+    result = accuracy(
+        name, lambda numbers: np.random.default_rng(numbers).choice(CLASSES * EACH, len(numbers))
+    )
     assert abs(result.mean - 25) < 5
 
 
 @pytest.mark.parametrize("name", [name for name in METHODS if "cpea" not in name and name != "imaformer"])
 def test_true_labels_give_far_more_than_chance_without_training(name):
-    assert accuracy(name, lambda: np.arange(CLASSES * EACH)).mean > 75
+    assert accuracy(name, lambda numbers: numbers).mean > 75
 
 
 @pytest.mark.parametrize("name", ["cpea", "cpea+cpes"])

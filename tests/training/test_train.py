@@ -71,6 +71,12 @@ def test_a_run_works_in_fit_predict_and_train(train, cli, data, always_better):
     train("again", "--backbone", "run", "--set", "learning_rate=1e-12")
     torch.testing.assert_close(weights("again"), weights("run"))
 
+    for folder in ("run", "again"):
+        shutil.rmtree(folder)
+    assert cli("fit", "saved.fewsight", "-o", "copy.fewsight").status == 0
+    cli("cache", "clear", "runs")
+    assert cli("predict", "copy.fewsight", data / "test" / "m").out == direct.out
+
 
 def test_resuming_from_stored_tokens_equals_the_compiled_run(
     train, data, always_better, tmp_path, monkeypatch

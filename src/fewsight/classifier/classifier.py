@@ -12,6 +12,7 @@ from fewsight.batches import batched
 from fewsight.classifier import saved
 from fewsight.classifier.arguments import Images, each_image, path_of, with_folders_opened
 from fewsight.classifier.confidence import fit_probabilities
+from fewsight.classifier.embedded_run import pack_run, unpack_run
 from fewsight.classifier.examples import Example, Label, as_label, classes_of, combined, find_example
 from fewsight.classifier.model import Model
 from fewsight.classifier.prediction import Prediction
@@ -67,10 +68,10 @@ class Classifier:
         precision: str = "auto",
     ) -> Self:
         """backbone: where its weights are now, if they were a local file that has moved."""
-        settings, examples = saved.read(Path(path).expanduser())
+        settings, examples, run = saved.read(Path(path).expanduser())
         classifier = cls(
             settings.method,
-            backbone or settings.backbone,
+            backbone or (unpack_run(run, settings.backbone) if run else settings.backbone),
             options=settings.options,
             transform=settings.preprocessing.transform,
             device=device,
@@ -82,7 +83,9 @@ class Classifier:
 
     def save(self, path: Location, *, keep_earlier: bool = False) -> None:
         """keep_earlier: copy aside a different classifier that is at this path."""
-        saved.write(Path(path).expanduser(), self._fitted().settings, self._examples, keep_earlier)
+        model = self._fitted()
+        contents = saved.Contents(model.settings, self._examples, pack_run(model.backbone))
+        saved.write(Path(path).expanduser(), contents, keep_earlier)
 
     def fit(self, images: Images, labels: Iterable[object]) -> Self:
         """Forget any earlier examples and learn these."""

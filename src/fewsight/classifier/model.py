@@ -53,13 +53,7 @@ class Model:
         if precision == "auto" and saved.precision == "float32":
             precision = "float32"  # it can be had everywhere, and gives the very same scores
         model = cls.create(
-            saved.method,
-            saved.options,
-            backbone,
-            None,
-            device,
-            precision,
-            saved.backbone_sha256,
+            saved.method, saved.options, backbone, None, device, precision, saved.backbone_sha256
         )
         if model.method.readout.name != saved.readout:
             raise FewsightError(f"This fewsight cannot use the saved features '{saved.readout}'. Upgrade it.")

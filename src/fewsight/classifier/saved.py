@@ -5,11 +5,11 @@ import json
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors.numpy import load_file, save
 
 from fewsight import __version__
 from fewsight.classifier.examples import Example
@@ -36,6 +36,12 @@ class Settings:
     precision: str
 
 
+class Contents(NamedTuple):
+    settings: Settings
+    examples: list[Example]
+    run: dict[str, np.ndarray]  # the bytes of a training run's files, if the backbone is one
+
+
 def is_saved_classifier(path: Path) -> bool:
     """By its suffix, so that a damaged one is reported as such, or else by its metadata."""
     if path.suffix == SUFFIX or not path.is_file():
@@ -50,43 +56,49 @@ def check_destination(path: Path) -> None:
         raise FewsightError(f"{path} exists and is not a saved classifier, so it is left as it is.")
 
 
-def write(path: Path, settings: Settings, examples: list[Example], keep_earlier: bool) -> None:
+def write(path: Path, contents: Contents, keep_earlier: bool) -> None:
     check_destination(path)
-    features = np.stack([example.features for example in examples])
+    settings, examples, run = contents
+    tensors = {"features": np.stack([example.features for example in examples]), **run}
     listed = [{"label": e.label, "name": e.name, "digest": e.digest} for e in examples]
     text = json.dumps({"written_by": __version__, "settings": asdict(settings), "examples": listed})
-    metadata = {METADATA_KEY: f"{FORMAT_VERSION} {_checksum(text, features)} {text}"}
     with atomic_write(path, keep_earlier=keep_earlier) as partial:
-        partial.write_bytes(save({"features": features}, metadata))
+        partial.write_bytes(
+            save(tensors, {METADATA_KEY: f"{FORMAT_VERSION} {_checksum(text, tensors)} {text}"})
+        )
 
 
-def read(path: Path) -> tuple[Settings, list[Example]]:
+def read(path: Path) -> Contents:
     if not path.is_file():
         raise FewsightError(f"There is no saved classifier at {path}.")
     try:
         with safe_open(path, "numpy") as file:
             number, _, rest = (file.metadata() or {})[METADATA_KEY].partition(" ")
-            version = int(number)
-            features = file.get_tensor("features") if version <= FORMAT_VERSION else None
+        tensors = load_file(path) if int(number) <= FORMAT_VERSION else None
     except (SafetensorError, KeyError, ValueError, TypeError) as error:
         raise FewsightError(f"{path} is damaged, or is not a saved classifier ({error}).") from error
-    if features is None:
+    if tensors is None:
         raise FewsightError(
-            f"{path} is in format {version}, from a newer fewsight. This one ({__version__}) reads format "
+            f"{path} is in format {number}, from a newer fewsight. This one ({__version__}) reads format "
             f"{FORMAT_VERSION}: upgrade it."
         )
     checksum, _, text = rest.partition(" ")
-    if checksum != _checksum(text, features):
+    if checksum != _checksum(text, tensors):
         raise FewsightError(f"{path} is damaged: its contents do not match its checksum.")
 
-    contents = json.loads(text)
-    settings = contents["settings"]
-    settings["preprocessing"] = Preprocessing.from_dict(settings["preprocessing"])
-    listed = zip(contents["examples"], features, strict=True)
-    return Settings(**settings), [Example(**about, features=rows) for about, rows in listed]
+    fields = json.loads(text)
+    settings = fields["settings"] | {
+        "preprocessing": Preprocessing.from_dict(fields["settings"]["preprocessing"])
+    }
+    listed = zip(fields["examples"], tensors.pop("features"), strict=True)
+    return Contents(
+        Settings(**settings), [Example(**about, features=rows) for about, rows in listed], tensors
+    )
 
 
-def _checksum(text: str, features: np.ndarray) -> str:
-    digest = hashlib.sha256(f"{text}{features.dtype}{features.shape}".encode())
-    digest.update(features.data)
+def _checksum(text: str, tensors: dict[str, np.ndarray]) -> str:
+    digest = hashlib.sha256(text.encode())
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name}{tensor.dtype}{tensor.shape}".encode())
+        digest.update(tensor.data)
     return digest.hexdigest()

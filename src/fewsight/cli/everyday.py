@@ -81,7 +81,9 @@ def demo(
 
 def cache(
     action: Annotated[str, Argument(help="list or clear.")] = "list",
-    section: Annotated[str | None, Argument(help="Clear only this: tokens, graphs or datasets.")] = None,
+    section: Annotated[
+        str | None, Argument(help="Clear only this: tokens, graphs, datasets or runs.")
+    ] = None,
 ) -> None:
     """List or clear stored tokens, compiled graphs and converted data sets."""
     from fewsight.cache import clear_cache, list_cache

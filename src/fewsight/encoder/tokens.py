@@ -23,11 +23,6 @@ class Tokens:
     def patches(self) -> Tensor:
         return self.sequence[:, self.prefix :]  # (B, M, D)
 
-    @property
-    def context(self) -> Tensor:
-        """All that the CLS token attends to besides itself."""
-        return self.sequence[:, 1:]  # (B, R + M, D)
-
 
 class Trunk:
     """A batch on its way through a ViT. Each block runs at most once, and only if it is asked for."""

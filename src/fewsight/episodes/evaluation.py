@@ -1,6 +1,8 @@
 """Accuracy over episodes, with its interval."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +12,8 @@ from fewsight.episodes.sampling import Sampler
 from fewsight.methods import Method
 from fewsight.progress import track
 
-QUERIES_AT_ONCE = 25  # their tokens then stay in the CPU's cache
+QUERIES_AT_ONCE = 15  # their tokens then stay in the CPU's cache
+EXAMPLES_AT_ONCE = 200  # over all the episodes under way, which bounds memory on a machine with many cores
 
 
 class Estimate(NamedTuple):
@@ -34,18 +37,41 @@ def episode_accuracies(
 ) -> np.ndarray:
     """Percent correct, (methods, shots, episodes). Every method sees the same episodes."""
     ways = sampler.shape.ways
-    correct = np.zeros((len(methods), len(shots), len(episodes)))
-    for index, episode in enumerate(track(map(sampler.episode, episodes), "Episodes", len(episodes))):
-        support = load(episode.support)
+
+    def count_correct(index: int) -> np.ndarray:
+        episode = sampler.episode(index)
+        support, labels = load(episode.support), episode.support_labels
         scorers = {
-            (row, column): method.fit(support[method.readout][: k * ways], episode.support_labels[: k * ways])
+            (row, column): method.fit(support[method.readout][: k * ways], labels[: k * ways])
             for row, method in enumerate(methods)
             for column, k in enumerate(shots)
         }
+        correct = np.zeros((len(methods), len(shots)))
         for start in range(0, len(episode.queries), QUERIES_AT_ONCE):
             part = slice(start, start + QUERIES_AT_ONCE)
             queries = load(episode.queries[part])
             for (row, column), scorer in scorers.items():
                 answers = scorer(queries[methods[row].readout]).argmax(1)
-                correct[row, column, index] += np.sum(answers == episode.query_labels[part])
+                correct[row, column] += np.sum(answers == episode.query_labels[part])
+        return correct
+
+    correct = np.zeros((len(methods), len(shots), len(episodes)))
+    with _episode_threads(most=EXAMPLES_AT_ONCE // (ways * sampler.shape.shots)) as pool:
+        for index, counts in enumerate(track(pool.map(count_correct, episodes), "Episodes", len(episodes))):
+            correct[..., index] = counts
     return 100 * correct / (ways * sampler.shape.queries)
+
+
+@contextmanager
+def _episode_threads(most: int) -> Iterator[Executor]:
+    """An episode's operations are too small to share between cores, so each core takes whole episodes."""
+    import torch
+
+    cores = torch.get_num_threads()
+    workers = max(1, min(cores, most))
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(cores // workers,))
+    try:
+        yield pool
+    finally:
+        pool.shutdown(cancel_futures=True)
+        torch.set_num_threads(cores)

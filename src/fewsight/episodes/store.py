@@ -3,6 +3,7 @@
 import hashlib
 import os
 import re
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain
@@ -68,10 +69,11 @@ class Shelf(NamedTuple):
         return True
 
     def read(self, digest: str) -> np.ndarray | None:
-        """None if the entry is gone, or was cut short by a power failure."""
-        with suppress(FileNotFoundError, ValueError, EOFError):
+        try:
             return np.load(self.path(digest))
-        return None
+        except (FileNotFoundError, ValueError, EOFError):  # evicted, or cut short by a power failure
+            self.path(digest).unlink(missing_ok=True)
+            return None
 
     def write(self, digest: str, tokens: np.ndarray) -> None:
         with atomic_write(self.path(digest), durable=False) as partial, partial.open("wb") as file:
@@ -87,7 +89,8 @@ def make_room(store: Store, wanted: int, keep: set[Path]) -> int:
     for path in chain(store.root.rglob("*.npy"), store.root.rglob("*.partial")):
         with suppress(FileNotFoundError):  # another run may be evicting too
             status = path.stat()
-            entries.append((status.st_mtime_ns, status.st_size, path))
+            if path.suffix == ".npy" or status.st_mtime < time.time() - 3600:  # or it is being written
+                entries.append((status.st_mtime_ns, status.st_size, path))
     room = store.cap - sum(size for _, size, _ in entries)
     for _, size, path in sorted(entries):
         if room >= wanted:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from shutil import disk_usage
+from threading import Lock
 
 import numpy as np
 
@@ -28,13 +29,15 @@ class Stored:
     ) -> None:
         """wanted: the readouts to load. The encoder's other outputs are stored too, if there is room."""
         self._digests, self._shelves, self._wanted, self._encode = digests, shelves, wanted, encode
+        self._encoding = Lock()  # episodes load from several threads, and the encoder is made on first use
 
     def load(self, numbers: Numbers) -> dict[Readout, np.ndarray]:
         """(B, rows, D) in float16, for each readout. What the store lacks is encoded on the spot."""
         rows = [{r: self._shelves[r].read(self._digests[number]) for r in self._wanted} for number in numbers]
         if absent := [i for i, row in enumerate(rows) if any(array is None for array in row.values())]:
-            for i, entry in zip(absent, self._entries([numbers[i] for i in absent]), strict=True):
-                rows[i] = dict(entry)
+            with self._encoding:
+                for i, entry in zip(absent, self._entries([numbers[i] for i in absent]), strict=True):
+                    rows[i] = dict(entry)
         return {readout: np.array([row[readout] for row in rows]) for readout in self._wanted}
 
     def fill(self, store: Store, in_use: set[Path]) -> None:

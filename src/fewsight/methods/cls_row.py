@@ -6,6 +6,7 @@ import torch
 from timm.models import VisionTransformer
 from torch import Tensor, nn
 
+from fewsight.encoder.tokens import Tokens
 from fewsight.errors import FewsightError
 
 
@@ -37,18 +38,17 @@ class ClsRow:
         """Whether, for this many CLS tokens a context, folding is cheaper than keys and values."""
         return bool(rows * self.heads < self.block.attn.qkv.in_features)
 
-    def project(self, context: Tensor) -> KeysAndValues:
-        """context: (B, T, D)."""
+    def project(self, context: Tokens) -> KeysAndValues:
         _, key_weight, value_weight = self.block.attn.qkv.weight.chunk(3)
-        normed = self.block.norm1(context)
+        normed = self._normed(context)
         keys, values = (self._split(normed @ weight.T).contiguous() for weight in (key_weight, value_weight))
         return KeysAndValues(keys, values)
 
-    def attend(self, cls: Tensor, context: Tensor | KeysAndValues) -> Tensor:
+    def attend(self, cls: Tensor, context: Tokens | KeysAndValues) -> Tensor:
         """The final CLS token of every pair: (B, A, D).
 
         cls: (1, A, D) to pair each with every context, or (B, 1, D) to pair each with its own.
-        context: (B, T, D) to fold the projections into the CLS side, or what `project` gave.
+        context: B images' tokens, to fold the projections into the CLS side, or what `project` gave.
         """
         block, attention = self.block, self.block.attn
         query_weight, key_weight, value_weight = attention.qkv.weight.chunk(3)
@@ -66,7 +66,7 @@ class ClsRow:
             gathered = weights @ context.values  # (B, H, A, d)
         else:
             by_head = (self.heads, -1)
-            tokens = block.norm1(context)
+            tokens = self._normed(context)
             folded = torch.einsum("bhad,hdc->bhac", query, key_weight.unflatten(0, by_head))  # (., H, A, D)
             logits = folded.flatten(1, 2).expand(len(tokens), -1, -1) @ tokens.mT
             own_weight, weights = attention_weights(logits.unflatten(1, by_head))
@@ -76,6 +76,10 @@ class ClsRow:
         mixed = gathered + own_weight * self._split(normed @ value_weight.T)
         rows = cls + block.ls1(attention.proj(mixed.transpose(1, 2).flatten(2) + value_bias))
         return self.final_norm(rows + block.ls2(block.mlp(block.norm2(rows))))
+
+    def _normed(self, context: Tokens) -> Tensor:
+        # (B, T, D), without the context's own CLS token. Dropping that first would cost a copy.
+        return self.block.norm1(context.sequence)[:, 1:]
 
     def _split(self, vectors: Tensor) -> Tensor:
         return vectors.unflatten(-1, (self.heads, -1)).transpose(1, 2)  # (B, T, D) to (B, H, T, D / H)

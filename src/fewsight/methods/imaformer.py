@@ -27,12 +27,12 @@ class Imaformer(TokenMethod):
 
     def absorb(self, support: Tokens, labels: Tensor) -> Prototypes:
         prototypes = self.tokens(class_means(support.sequence, labels))
-        return Prototypes(prototypes.cls, self.cls_row.project(prototypes.context))
+        return Prototypes(prototypes.cls, self.cls_row.project(prototypes))
 
     def swap(self, prototypes: Prototypes, queries: Tokens) -> tuple[Tensor, Tensor]:
         """The paper's p_i and q_i for each query: (Q, N, D) each."""
         folds = self.cls_row.folds(len(prototypes.cls))
-        context = queries.context if folds else self.cls_row.project(queries.context)
+        context = queries if folds else self.cls_row.project(queries)
         classes_seeing_query = self.cls_row.attend(prototypes.cls[None], context)
         query_seeing_classes = self.cls_row.attend(queries.cls[None], prototypes.context).transpose(0, 1)
         return classes_seeing_query, query_seeing_classes

@@ -18,7 +18,7 @@ class Vanilla(TokenMethod):
         self.cls_row = ClsRow(vit)
 
     def final_cls(self, tokens: Tokens) -> Tensor:
-        return self.cls_row.attend(tokens.cls[:, None], tokens.context)[:, 0]  # (B, D)
+        return self.cls_row.attend(tokens.cls[:, None], tokens)[:, 0]  # (B, D)
 
     def absorb(self, support: Tokens, labels: Tensor) -> Tensor:
         return class_means(self.final_cls(support), labels)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fewsight.episodes.data import ImageSet, open_images
+from fewsight.episodes.data.source import Classes
 from fewsight.episodes.sampling import EpisodeShape
 from fewsight.errors import FewsightError, listing
 from fewsight.images import content_hash
@@ -24,43 +25,50 @@ def divide(data: Path, training: ImageSet, shape: EpisodeShape, say: Callable[[s
     if training.part is not None:
         return Division(training, open_images(data, training.split, "val"), shape.ways)
 
-    classes, random = (
-        training.classes,
-        np.random.RandomState(0),
-    )  # the same for every run, so that they compare
-    if len(classes) < 2:
+    if len(training.classes) < 2:
         raise FewsightError(
-            f"Training needs at least 2 classes, but {data} has only {listing(list(classes))}."
+            f"Training needs at least 2 classes, but {data} has only {listing(training.names)}."
         )
-    if len(classes) >= 2 * shape.ways:
-        names = list(classes)
-        held = sorted(names[i] for i in random.permutation(len(names))[: max(shape.ways, len(names) // 5)])
-        say(f"Validating on {len(held)} held-out classes: {listing(held)}.")
-        kept = {name: images for name, images in classes.items() if name not in held}
-        return Division(
-            replace(training, classes=kept),
-            replace(training, classes={n: classes[n] for n in held}),
-            shape.ways,
+    random = np.random.RandomState(0)  # the same for every run, so that runs compare
+    if len(training.classes) >= 2 * shape.ways:
+        kept, held = _hold_out_classes(training.classes, shape.ways, random)
+        ways = shape.ways
+        say(f"Validating on {len(held)} held-out classes: {listing(list(held))}.")
+    else:
+        kept, held = _hold_out_images(training.classes, shape, random)
+        ways = min(shape.ways, max(2, 3 * len(kept) // 4))  # so that episodes differ in their classes
+        say(
+            f"With only {len(kept)} classes, episodes have {ways} ways, and validation uses held-out images "
+            "of the same classes. It says little about new classes."
         )
+    return Division(replace(training, classes=kept), replace(training, classes=held), ways)
 
+
+def _hold_out_classes(classes: Classes, ways: int, random: np.random.RandomState) -> tuple[Classes, Classes]:
+    chosen = set(random.permutation(list(classes))[: max(ways, len(classes) // 5)])
+    kept = {name: images for name, images in classes.items() if name not in chosen}
+    return kept, {name: images for name, images in classes.items() if name in chosen}
+
+
+def _hold_out_images(
+    classes: Classes, shape: EpisodeShape, random: np.random.RandomState
+) -> tuple[Classes, Classes]:
     # A copy of a picture must not be trained on and validated on too.
-    classes = {name: list({content_hash(i): i for i in images}.values()) for name, images in classes.items()}
+    distinct = {name: list({content_hash(i): i for i in images}.values()) for name, images in classes.items()}
     each = shape.shots + shape.queries
-    if small := [f"'{name}' has {len(images)}" for name, images in classes.items() if len(images) < 2 * each]:
+    if small := [
+        f"'{name}' has {len(images)}" for name, images in distinct.items() if len(images) < 2 * each
+    ]:
         raise FewsightError(
             f"Each class needs {2 * each} different images ({shape.shots} shots and {shape.queries} "
             f"queries to train on, and as many to validate on), but {listing(small)}. "
             "Lower --shots or --queries."
         )
-    ways = min(shape.ways, max(2, 3 * len(classes) // 4))  # so that episodes differ in their classes
-    say(
-        f"With only {len(classes)} classes, episodes have {ways} ways, and validation uses held-out images "
-        "of the same classes. It says little about new classes."
-    )
-    parts: tuple[dict, dict] = ({}, {})
-    for name, images in classes.items():
-        for part, places in zip(
-            parts, np.split(random.permutation(len(images)), [max(each, len(images) // 4)]), strict=True
-        ):
-            part[name] = [images[place] for place in sorted(places)]
-    return Division(replace(training, classes=parts[1]), replace(training, classes=parts[0]), ways)
+    kept, held = {}, {}
+    for name, images in distinct.items():
+        shuffled, count = (
+            [images[place] for place in random.permutation(len(images))],
+            max(each, len(images) // 4),
+        )
+        held[name], kept[name] = shuffled[:count], shuffled[count:]
+    return kept, held

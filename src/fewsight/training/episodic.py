@@ -16,7 +16,6 @@ from fewsight.episodes.features import StoredFeatures
 from fewsight.episodes.sampling import EpisodeShape, Sampler
 from fewsight.episodes.store import Store
 from fewsight.errors import warn
-from fewsight.images import Preprocessing
 from fewsight.progress import track
 from fewsight.training.division import divide
 from fewsight.training.inputs import PixelEpisodes, augmentation, prefetched, seed_everything, token_episodes
@@ -73,9 +72,7 @@ class Trainer:
         self.steps = math.ceil(self.recipe.episodes / self.per_step)
         self.drawn = drawn_images(images, sampler, range(self.steps * self.per_step))
         self.stored_size = describe_sizes(list(self.drawn.values()))
-        self.preprocessing: Preprocessing = backbone.preprocessing(self.recipe.transform).fitted_to(
-            self.drawn.values()
-        )
+        self.preprocessing = backbone.preprocessing(self.recipe.transform).fitted_to(self.drawn.values())
         self.validation = Validation(held_out, self.recipe, self.preprocessing, team, store)
         if seen := held_out.among(backbone.provenance.classes):
             warn(f"{backbone.name} was trained on {len(seen)} of the validation classes, so they flatter it.")
@@ -98,6 +95,7 @@ class Trainer:
         metrics = run.resume(tuned, optimiser) or metrics
 
         steps = range(metrics.step, self.steps if tuned else 0)
+        steps_between_validations = max(1, self.recipe.validate_every // per_step)
         # Episode i belongs to step i // per_step, whichever process takes it.
         mine = range(steps.start * per_step + team.rank, steps.stop * per_step, team.size)
         episodes = zip(mine, self.inputs(mine), strict=True)
@@ -121,9 +119,7 @@ class Trainer:
             optimiser.zero_grad()
 
             metrics.add_step(loss=mean_loss, learning_rate=rate)
-            validates = (step + 1) % max(
-                1, self.recipe.validate_every // per_step
-            ) == 0 or step + 1 == self.steps
+            validates = (step + 1) % steps_between_validations == 0 or step + 1 == self.steps
             if validates:
                 self.validate(run, metrics)
             if validates or run.checkpoint_is_due:
