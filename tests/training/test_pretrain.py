@@ -16,9 +16,7 @@ SMALL = {"batch": 16, "head_width": 32, "bottleneck": 8, "prototypes": 16, "loca
 @pytest.fixture
 def pretrain(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    settings = [
-        part for name, value in (SMALL | {"width": 32}).items() for part in ("--set", f"{name}={value}")
-    ]
+    settings = [part for name, value in SMALL.items() for part in ("--set", f"{name}={value}")]
     return ["pretrain", data / "train", "--epochs", 2, "--precision", "float32", *settings]
 
 

@@ -103,7 +103,7 @@ def test_a_killed_and_resumed_run_ends_as_an_unbroken_one(train, arguments, kill
     killed_at(5, *arguments, *more, "-o", "killed")
     assert len(json.loads(Path("killed/metrics.json").read_text())["curves"]["loss"]) == 4
     with pytest.warns(FewsightWarning, match="has not finished"):
-        assert not find_backbone("killed").provenance.improved
+        assert find_backbone("killed").provenance.classes == list("abcdefgh")
     assert train("killed", *more) == unbroken
     torch.testing.assert_close(weights("killed"), weights("unbroken"), atol=0, rtol=0)
 

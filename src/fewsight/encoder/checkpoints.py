@@ -72,7 +72,7 @@ def read_checkpoint(weights: Path, cpea_head: Path | None = None) -> Checkpoint:
         raise FewsightError(f"{weights} is damaged: it has NaN or infinite values in {listing(broken, 3)}.")
 
     head, is_imaformer = None, {"epoch_index", "best_prec1"} <= contents.keys()
-    if (run := read_provenance(weights)) and run.method and run.improved:
+    if (run := read_provenance(weights)) and run.method and run.ready:
         head = TrainedHead(run.method, own_head)
     elif is_imaformer:
         head = TrainedHead("imaformer", {})

@@ -25,7 +25,7 @@ class Provenance:
     classes: list[str] = field(default_factory=list)  # seen by this run, or by those that it started from
     method: str | None = None  # that it was trained for, with these options
     options: dict[str, Any] = field(default_factory=dict)
-    improved: bool = False  # False if no training for the method beat the weights that it began with
+    ready: bool = False  # for the method: False while these are only the weights that training began with
     # All but the last `tuned_blocks` blocks are still those of this backbone.
     base_name: str | None = None
     base_sha256: str | None = None

@@ -143,18 +143,21 @@ class Trainer:
     def validate(self, run: Run, metrics: Metrics) -> None:
         network, method = self.learner.network, self.learner.method
         if metrics.add_validation(self.validation(network, method)):
-            run.keep(network, method.head_parameters(), self.provenance(improved=metrics.step > 0))
+            run.keep(network, method.head_parameters(), self.provenance(trained=metrics.step > 0))
         self.team.say(metrics.latest())
 
-    def provenance(self, improved: bool) -> Provenance:
+    def provenance(self, trained: bool) -> Provenance:
         origin, tuned = self.backbone.provenance, self.learner.tuned_blocks
+        # A neutral head scores sensibly from the start, which is all that such a method lacked.
+        began_ready = self.learner.method.needs_training and self.recipe.neutral_head
+        began_ready |= origin.ready and origin.method == self.recipe.method
         return replace(
             origin,
             transform=self.recipe.transform,
             classes=sorted({*origin.classes, *self.images.names}),
             method=self.recipe.method,
             options=self.learner.method.options,
-            improved=improved or (origin.improved and origin.method == self.recipe.method),
+            ready=trained or began_ready,
             base_name=None if tuned is None else self.backbone.name,
             base_sha256=None if tuned is None else self.backbone.sha256,
             tuned_blocks=tuned,
