@@ -29,7 +29,7 @@ def one_step() -> None:
 
     from fewsight.encoder import choose_hardware, find_backbone
     from fewsight.episodes.sampling import EpisodeShape, Sampler
-    from fewsight.training.learner import Learner
+    from fewsight.training.learner import BackboneLearner
     from fewsight.training.recipe import TrainingRecipe
 
     recipe = TrainingRecipe.load("train", "cpu", None, {"shots": 5, "queries": 10})
@@ -37,8 +37,8 @@ def one_step() -> None:
     labels, truth = torch.tensor(episode.support_labels), torch.tensor(episode.query_labels)
     tokens = torch.randn(75, 261, 384).half()
 
-    def seconds(precision: str, loss_of: Callable[[Learner], torch.Tensor], repeats: int) -> float:
-        learner = Learner(recipe, find_backbone(), choose_hardware("cpu", precision))
+    def seconds(precision: str, loss_of: Callable[[BackboneLearner], torch.Tensor], repeats: int) -> float:
+        learner = BackboneLearner(recipe, find_backbone(), choose_hardware("cpu", precision))
         optimiser, times = learner.optimiser(), []
         for _ in range(1 + repeats):
             start = time.perf_counter()
@@ -48,7 +48,7 @@ def one_step() -> None:
             times.append(time.perf_counter() - start)
         return median(times[1:])
 
-    def literal_loss(learner: Learner) -> torch.Tensor:
+    def literal_loss(learner: BackboneLearner) -> torch.Tensor:
         with learner.hardware.autocast():
             logits = literal.imaformer_on_tokens(
                 learner.network.vit, tokens[:25].float(), labels, tokens[25:].float()

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fewsight.errors import check_name
 from fewsight.storage import cache_folder
 
-SECTIONS = ("tokens", "graphs", "datasets", "runs")
+SECTIONS = ("features", "tokens", "graphs", "datasets", "runs")
 
 
 class Usage(NamedTuple):

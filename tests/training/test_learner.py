@@ -10,7 +10,7 @@ from fewsight.encoder import Hardware, find_backbone
 from fewsight.episodes.data import SPLITS
 from fewsight.episodes.sampling import EpisodeShape, Sampler
 from fewsight.training.inputs import augmentation
-from fewsight.training.learner import Learner
+from fewsight.training.learner import BackboneLearner
 from fewsight.training.plans import plan_training
 from fewsight.training.recipe import PretrainingRecipe, TrainingRecipe, recipe_names
 
@@ -21,7 +21,7 @@ PIXELS = torch.from_numpy(np.stack([picture(kind).resize((224, 224)) for kind in
 
 def learner_of(source, split=None, **overrides):
     recipe = TrainingRecipe.load("train", source, split, {"ways": 2, "shots": 1} | overrides)
-    learner = Learner(recipe, find_backbone(recipe.backbone), CPU)
+    learner = BackboneLearner(recipe, find_backbone(recipe.backbone), CPU)
     learner.add_head()
     return learner
 

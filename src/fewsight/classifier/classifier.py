@@ -1,32 +1,35 @@
 """Show it a few pictures of each class, and it labels the rest."""
 
+import math
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
 import numpy as np
 
-from fewsight.batches import batched
 from fewsight.classifier import saved
-from fewsight.classifier.arguments import Images, each_image, path_of, with_folders_opened
-from fewsight.classifier.confidence import fit_probabilities
+from fewsight.classifier.arguments import Images, each_image, with_folders_opened
 from fewsight.classifier.embedded_run import pack_run, unpack_run
+from fewsight.classifier.estimator import Estimator
+from fewsight.classifier.evaluation import Evaluation, evaluate_held_out, evaluate_on
 from fewsight.classifier.examples import Example, Label, as_label, classes_of, combined, find_example
-from fewsight.classifier.model import Model
+from fewsight.classifier.explanation import Explanation, explain
+from fewsight.classifier.judge import Judge
+from fewsight.classifier.learning import learn, located
+from fewsight.classifier.model import Embedded, Model
+from fewsight.classifier.novelty import UNKNOWN_ABOVE
 from fewsight.classifier.prediction import Prediction
-from fewsight.encoder import DEFAULT_BACKBONE
+from fewsight.classifier.presets import DEFAULT_PRESET
+from fewsight.classifier.suggestion import Suggestion, suggest
 from fewsight.errors import FewsightError, check_name, warn
 from fewsight.images import ImageInput, UnreadableImage, read_examples
 
-IMAGES_SCORED_AT_ONCE = 16
-
 Location = str | os.PathLike[str]
-Outcome = np.ndarray | UnreadableImage  # an image's probabilities, or why it has none
 
 
-class Classifier:
+class Classifier(Estimator):
     """An image is a path, a PIL image, an array or an encoded file's bytes. A label is text or a number.
 
     `method` and `transform` default to "auto" and "whole", or to those of a training run given as backbone.
@@ -39,18 +42,23 @@ class Classifier:
     def __init__(
         self,
         method: str | None = None,
-        backbone: Location = DEFAULT_BACKBONE,
+        backbone: Location | None = None,
         *,
+        preset: str = DEFAULT_PRESET,
         options: Mapping[str, Any] | None = None,
         transform: Literal["whole", "crop"] | None = None,
+        unknown_above: float = UNKNOWN_ABOVE,
         device: str = "auto",
         precision: str = "auto",
+        cache: bool = True,
     ) -> None:
-        self.method, self.backbone, self.options = method, backbone, options
-        self.transform, self.device, self.precision = transform, device, precision
+        self.method, self.backbone, self.preset, self.options = method, backbone, preset, options
+        self.transform, self.unknown_above = transform, unknown_above
+        self.device, self.precision, self.cache = device, precision, cache
         self._model: Model | None = None
         self._examples: list[Example] = []
-        self._probabilities: Callable[[np.ndarray], np.ndarray] | None = None
+        self._saved_head: Mapping[str, np.ndarray] = {}
+        self._judge: Judge | None = None
 
     @classmethod
     def from_folder(cls, source: Location, **settings: Any) -> Self:
@@ -66,32 +74,42 @@ class Classifier:
         backbone: Location | None = None,
         device: str = "auto",
         precision: str = "auto",
+        cache: bool = True,
     ) -> Self:
         """backbone: where its weights are now, if they were a local file that has moved."""
-        settings, examples, run = saved.read(Path(path).expanduser())
+        contents = saved.read(Path(path).expanduser())
+        settings = contents.settings
         classifier = cls(
             settings.method,
-            backbone or (unpack_run(run, settings.backbone) if run else settings.backbone),
+            backbone,
+            preset=settings.preset,
             options=settings.options,
             transform=settings.preprocessing.transform,
+            unknown_above=math.inf if contents.unknown_above is None else contents.unknown_above,
             device=device,
             precision=precision,
+            cache=cache,
         )
-        classifier._model = Model.restore(settings, classifier.backbone, device, precision)
         classifier.skipped_ = []
-        return classifier._keep(examples)
+        return classifier._restore(contents)
 
     def save(self, path: Location, *, keep_earlier: bool = False) -> None:
         """keep_earlier: copy aside a different classifier that is at this path."""
-        model = self._fitted()
-        contents = saved.Contents(model.settings, self._examples, pack_run(model.backbone))
-        saved.write(Path(path).expanduser(), contents, keep_earlier)
+        saved.write(Path(path).expanduser(), self._contents(), keep_earlier)
 
     def fit(self, images: Images, labels: Iterable[object]) -> Self:
         """Forget any earlier examples and learn these."""
         pairs = _paired(images, labels)
+        self._threshold()
         model = Model.create(
-            self.method, self.options or {}, self.backbone, self.transform, self.device, self.precision
+            self.method,
+            self.options or {},
+            self.preset,
+            self.backbone,
+            self.transform,
+            self.device,
+            self.precision,
+            self.cache,
         )
         return self._learn(model, [], pairs)
 
@@ -150,56 +168,87 @@ class Classifier:
 
     def classify(self, images: Images, top: int = 1) -> Iterator[Prediction]:
         """Stream one record for each image, going into folders. top: how many labels to rank."""
+        return self.classify_embedded(self.embed(images), top)
+
+    def embed(self, images: Images) -> Iterator[Embedded]:
+        """The slow half of `classify`. What it gives stays valid when examples are added or removed."""
+        return self._fitted().encode(with_folders_opened(images))
+
+    def classify_embedded(self, images: Iterable[Embedded], top: int = 1) -> Iterator[Prediction]:
         if top < 1:
             raise FewsightError(f"top must be at least 1, not {top}.")
-        scored = self._scored(with_folders_opened(images))
-        classes = self.classes_.tolist()
+        # Bound now, so that an edit during the stream cannot pair new scores with old class names.
+        judge, threshold = self.judge(), self._threshold()
+        return (judge.prediction(*pair, threshold, top) for pair in judge.stream(images))
 
-        def record(image: ImageInput, row: Outcome) -> Prediction:
-            path = path_of(image)
-            if isinstance(row, UnreadableImage):
-                return Prediction(path=path, error=row.cause)
-            (label, confidence), *rest = (
-                (classes[i], float(row[i])) for i in np.argsort(-row, kind="stable")[:top]
-            )
-            return Prediction(path=path, label=label, confidence=confidence, runners_up=tuple(rest))
+    def explain(self, image: ImageInput) -> Explanation:
+        """Which patches decided the image's label, and which examples it is nearest to."""
+        return explain(self.judge(), image, self._threshold())
 
-        return (record(*pair) for pair in scored)
+    def suggest(self, images: Images, count: int = 20) -> list[Suggestion]:
+        """The images whose labels would help most, the most helpful first."""
+        return suggest(self.judge(), self.embed(images), count, self._threshold())
+
+    def evaluate(self, images: Images | None = None, labels: Iterable[object] | None = None) -> Evaluation:
+        """On labelled images, a folder of class folders or a CSV. Without any, on the examples in turn."""
+        if images is None:
+            return evaluate_held_out(self.judge(), self._threshold())
+        if labels is None and isinstance(images, str | os.PathLike):
+            images, labels = zip(*read_examples(Path(images).expanduser()), strict=True)
+        return evaluate_on(self.judge(), _paired(images, labels), self._threshold())
+
+    def locate(self, folder: Location) -> Self:
+        """Say where a saved classifier's examples are, so that reports and explanations can show them."""
+        judge = self.judge()
+        self._examples = judge.examples = located(judge.model, self._examples, Path(folder).expanduser())
+        return self
+
+    def judge(self) -> Judge:
+        """What is fitted to the present examples. It never changes: an edit makes another."""
+        if self._judge is None:
+            self._judge = Judge(self._fitted(), self._examples, self._saved_head)
+        return self._judge
+
+    def __getstate__(self) -> tuple[dict[str, Any], saved.Contents | None]:
+        """For worker processes, which open the backbone for themselves."""
+        public = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return public, self._contents() if self._model else None
+
+    def __setstate__(self, state: tuple[dict[str, Any], saved.Contents | None]) -> None:
+        public, contents = state
+        vars(self).update(vars(Classifier()) | public)
+        if contents:
+            self._restore(contents)
+
+    def _contents(self) -> saved.Contents:
+        model, threshold = self._fitted(), self._threshold()
+        head = self.judge().head if model.adapts else {}
+        limit = threshold if threshold < math.inf else None
+        return saved.Contents(model.settings, self._examples, limit, head, pack_run(model.backbone))
+
+    def _restore(self, contents: saved.Contents) -> Self:
+        settings, examples, _, head, run = contents
+        self.backbone = self.backbone or (unpack_run(run, settings.backbone) if run else settings.backbone)
+        self._model = Model.restore(settings, self.backbone, self.device, self.precision, self.cache)
+        self._keep(examples)._saved_head = head
+        return self
 
     def _rows(self, images: Images) -> Iterator[np.ndarray]:
         if isinstance(images, str | os.PathLike) and Path(images).is_dir():
             raise FewsightError(
                 f"{images} is a folder. Use classify, which gives each image's path with its label."
             )
-        for _, row in self._scored(each_image(images)):
-            if isinstance(row, UnreadableImage):
-                raise row
-            yield row
-
-    def _scored(self, images: Iterable[ImageInput]) -> Iterator[tuple[ImageInput, Outcome]]:
-        model = self._fitted()
-        if self._probabilities is None:
-            index = {label: number for number, label in enumerate(self.classes_.tolist())}
-            features = np.stack([example.features for example in self._examples])
-            labels = np.array([index[example.label] for example in self._examples])
-            self._probabilities = fit_probabilities(model.method, features, labels)
-        # Bound now, so that an edit during the stream cannot pair new scores with old class names.
-        probabilities = self._probabilities
-
-        def stream() -> Iterator[tuple[ImageInput, Outcome]]:
-            for batch in batched(model.encode(images), IMAGES_SCORED_AT_ONCE):
-                readable = [encoded.features[0] for encoded in batch if not encoded.error]
-                rows = iter(probabilities(np.stack(readable)) if readable else ())
-                yield from ((encoded.source, encoded.error or next(rows)) for encoded in batch)
-
-        return stream()
+        for embedded, verdict in self.judge().stream(self._fitted().encode(each_image(images))):
+            if embedded.error:
+                raise embedded.error
+            yield verdict.probabilities
 
     def _learn(self, model: Model, known: list[Example], pairs: list[tuple[ImageInput, Label]]) -> Self:
         """Nothing changes unless all of this succeeds."""
         classes_of([*(example.label for example in known), *(label for _, label in pairs)])
         model.check_room(len(known) + len(pairs))
         model = replace(model, preprocessing=model.preprocessing.fitted_to(image for image, _ in pairs))
-        new, skipped = model.learn(pairs)
+        new, skipped = learn(model, known, pairs)
         self._keep(combined(known, new))
         self._model, self.skipped_ = model, skipped
         return self
@@ -207,10 +256,20 @@ class Classifier:
     def _keep(self, examples: list[Example]) -> Self:
         classes = classes_of(example.label for example in examples)
         if len(classes) == 1:
-            warn(f"There is only one class, '{classes[0]}', so every image gets that label.")
+            warn(f"There is only one class, '{classes[0]}': `unknown` says whether an image is like these.")
         self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
-        self._examples, self._probabilities = examples, None
+        self._examples, self._saved_head, self._judge = examples, {}, None
         return self
+
+    def _threshold(self) -> float:
+        if (
+            not isinstance(self.unknown_above, int | float | np.floating)
+            or not self.unknown_above > -math.inf
+        ):
+            raise FewsightError(
+                f"unknown_above must be a number, or inf for never, not {self.unknown_above!r}."
+            )
+        return float(self.unknown_above)
 
     def _known(self, label: object) -> Label:
         self._fitted()
@@ -224,7 +283,7 @@ class Classifier:
         return self._model
 
 
-def _paired(images: Images, labels: Iterable[object]) -> list[tuple[ImageInput, Label]]:
+def _paired(images: Images, labels: Iterable[object] | None) -> list[tuple[ImageInput, Label]]:
     if isinstance(labels, str) or not isinstance(labels, Iterable):
         raise FewsightError(f"Give a list with one label for each image, not {labels!r}.")
     pictures, names = list(each_image(images)), [as_label(label) for label in labels]

@@ -1,32 +1,31 @@
-"""Scores to probabilities."""
-
-from collections.abc import Callable
+"""Scores to probabilities that mean what they say."""
 
 import numpy as np
 
-from fewsight.methods import Method
+# The prior on the softmax's sharpness, for scores in units of the examples' own lead. It grows with the
+# number of classes, and falls where the examples are so alike that chance decides between them.
+USUAL_SHARPNESS, CLASSES_POWER, ALIKE_POWER, ALIKE_SPREAD = 4.2, 0.48, 1.43, 0.3
+PRIOR_WIDTH = 0.6  # the deviation of its logarithm
+_CANDIDATES = np.linspace(-4, 4, 41) * PRIOR_WIDTH
 
-EXAMPLES_CONSULTED = 32
-# The logit by which an image as clear as the examples themselves leads the average other class.
-CLEAR_LEAD = 7.0
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    weights = np.exp(logits - logits.max(-1, keepdims=True), dtype=np.float64)
+    return weights / weights.sum(-1, keepdims=True)
 
 
-def fit_probabilities(
-    method: Method, features: np.ndarray, labels: np.ndarray
-) -> Callable[[np.ndarray], np.ndarray]:
-    """Fit the method, and give a function from features (Q, rows, D) to probabilities (Q, N).
+def prior_sharpness(own_scores: np.ndarray, cls_spread: float) -> float:
+    """own_scores: (examples, N), from a fit that includes them. Methods score on very different scales."""
+    classes = own_scores.shape[1]
+    lead = np.mean(own_scores.max(1) - own_scores.mean(1)) * classes / max(classes - 1, 1)
+    distinctness = np.tanh(cls_spread / ALIKE_SPREAD) ** ALIKE_POWER
+    return float(USUAL_SHARPNESS * classes**CLASSES_POWER * max(distinctness, 0.1) / max(lead, 1e-6))
 
-    Methods score on very different scales, so the temperature comes from how the examples score.
-    """
-    scorer = method.fit(features, labels)
-    own = scorer(features[:: -(-len(features) // EXAMPLES_CONSULTED)])
-    classes = own.shape[1]
-    lead = np.mean(own.max(1) - own.mean(1)) * classes / max(classes - 1, 1)
-    temperature = max(float(lead), 1e-4) / CLEAR_LEAD
 
-    def probabilities(queries: np.ndarray) -> np.ndarray:
-        logits = scorer(queries).astype(np.float64) / temperature
-        weights = np.exp(logits - logits.max(1, keepdims=True))
-        return weights / weights.sum(1, keepdims=True)
-
-    return probabilities
+def fitted_sharpness(prior: float, held_out_scores: np.ndarray, labels: np.ndarray) -> float:
+    """The factor from scores to logits: its posterior mean, in logarithms, given the held-out examples."""
+    evidence = -0.5 * (_CANDIDATES / PRIOR_WIDTH) ** 2
+    for index, sharpness in enumerate(prior * np.exp(_CANDIDATES)):
+        right = softmax(sharpness * held_out_scores)[np.arange(len(labels)), labels]
+        evidence[index] += np.log(right + 0.01 / held_out_scores.shape[1]).sum()  # one may be mislabelled
+    return prior * float(np.exp(softmax(evidence) @ _CANDIDATES))

@@ -19,7 +19,8 @@ class Example(NamedTuple):
     label: Label
     name: str | None  # the file's name without its folder; None for an image that was in memory
     digest: str  # of the pixels that the encoder saw
-    features: np.ndarray  # (rows, D), float16
+    features: list[np.ndarray]  # for each readout: (copies, rows, D), float16
+    paths: tuple[str, ...] = ()  # the files that hold this picture, where known; never saved
 
 
 def as_label(value: object) -> Label:
@@ -45,7 +46,8 @@ def combined(known: list[Example], new: list[Example]) -> list[Example]:
     corrected = []
     for example in known + new:
         if example.label in new_labels.get(example.digest, {example.label}):
-            unique.setdefault((example.label, example.digest), example)
+            first = unique.setdefault(key := (example.label, example.digest), example)
+            unique[key] = first._replace(paths=tuple(dict.fromkeys(first.paths + example.paths)))
         else:
             corrected.append(_describe(example))
     classes = classes_of(label for label, _ in unique)

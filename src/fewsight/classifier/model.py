@@ -1,29 +1,49 @@
 """The part of a classifier that does not depend on its examples: backbone, preprocessing and method."""
 
 import os
+import threading
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
-from functools import cache, partial
-from pathlib import Path
-from typing import Any
+from functools import cache
+from typing import Any, NamedTuple
 
-from fewsight.classifier.arguments import path_of
-from fewsight.classifier.examples import Example, Label
+import numpy as np
+
+from fewsight.classifier.feature_cache import Key, open_feature_cache
+from fewsight.classifier.presets import find_preset
 from fewsight.classifier.saved import Settings
-from fewsight.encoder import Backbone, Encoded, Encoder, choose_hardware, find_backbone, to_half
-from fewsight.errors import FewsightError, listing, warn
+from fewsight.encoder import Backbone, Encoder, Hardware, Readout, choose_hardware, find_backbone, to_half
+from fewsight.episodes.store import STORE_VERSION
+from fewsight.errors import FewsightError, listing
 from fewsight.images import ImageInput, Preprocessing, UnreadableImage, content_hash
-from fewsight.methods import Method, build_method, check_example_count, check_options, method_for
-from fewsight.progress import track
+from fewsight.methods import Method, check_example_count, check_options, method_for
+from fewsight.methods.auto import ATTENTION, Auto
+from fewsight.methods.registry import adapting_method, build_method
+
+# The copies of an example, in the order that `auto` expects.
+COPIES: tuple[Callable[[np.ndarray], np.ndarray], ...] = (np.asarray, np.fliplr, np.rot90, np.flipud)
+
+
+class Embedded(NamedTuple):
+    """All that a classifier needs of an image. Any that has the same settings can label it."""
+
+    source: ImageInput
+    digest: str  # of the pixels that the encoder saw
+    features: list[np.ndarray]  # for each of the model's readouts: (copies, rows, D), float16
+    error: UnreadableImage | None = None
 
 
 @dataclass(frozen=True)
 class Model:
     name: str
     method: Method
+    adapts: bool  # the method's head is trained on the examples
+    preset: str
     backbone: Backbone
     preprocessing: Preprocessing
-    precision: str
+    hardware: Hardware
+    caches: bool
     encoder: Callable[[], Encoder]  # made on first use: renaming a class needs none
 
     @classmethod
@@ -31,44 +51,61 @@ class Model:
         cls,
         name: str | None,
         options: Mapping[str, Any],
-        backbone: str | os.PathLike[str],
+        preset: str,
+        backbone: str | os.PathLike[str] | None,
         transform: str | None,
         device: str,
         precision: str,
-        sha256: str | None = None,
+        caches: bool,
+        saved: Settings | None = None,
     ) -> "Model":
         if name:
             check_options(name, options)  # before any download
-        hardware = choose_hardware(device, precision)
-        found = find_backbone(backbone, sha256)
+        chosen, hardware = find_preset(preset), choose_hardware(device, precision)
+        found = find_backbone(
+            chosen.backbone if backbone is None else backbone, saved.backbone_sha256 if saved else None
+        )
         name, preprocessing = name or method_for(found), found.preprocessing(transform)
-        method = build_method(name, options, found, preprocessing.size, hardware)
-        encoder = cache(partial(Encoder, found, preprocessing.size, [method.readout], hardware))
-        return cls(name, method, found, preprocessing, hardware.precision, encoder)
+        preprocessing = saved.preprocessing if saved else replace(preprocessing, size=chosen.size_for(found))
+        adapting = adapting_method(name, options, found, preprocessing.size, hardware)
+        method = adapting or build_method(name, options, found, preprocessing.size, hardware)
+        encoder = _once(lambda: Encoder(found, preprocessing.size, [*_readouts(method), ATTENTION], hardware))
+        return cls(name, method, bool(adapting), preset, found, preprocessing, hardware, caches, encoder)
 
     @classmethod
     def restore(
-        cls, saved: Settings, backbone: str | os.PathLike[str], device: str, precision: str
+        cls,
+        saved: Settings,
+        backbone: str | os.PathLike[str] | None,
+        device: str,
+        precision: str,
+        caches: bool,
     ) -> "Model":
         if precision == "auto" and saved.precision == "float32":
             precision = "float32"  # it can be had everywhere, and gives the very same scores
         model = cls.create(
-            saved.method, saved.options, backbone, None, device, precision, saved.backbone_sha256
+            saved.method, saved.options, saved.preset, backbone, None, device, precision, caches, saved
         )
-        if model.method.readout.name != saved.readout:
-            raise FewsightError(f"This fewsight cannot use the saved features '{saved.readout}'. Upgrade it.")
-        return replace(model, preprocessing=saved.preprocessing)
+        if model.settings.readouts != saved.readouts:
+            raise FewsightError(f"This fewsight cannot use the saved features {saved.readouts}. Upgrade it.")
+        return model
+
+    @property
+    def readouts(self) -> list[Readout]:
+        """The descriptors of `auto`, which serve every method for novelty, and then any of its own."""
+        return _readouts(self.method)
 
     @property
     def settings(self) -> Settings:
         return Settings(
             self.name,
             self.method.options,
-            self.method.readout.name,
+            self.preset,
+            [readout.name for readout in self.readouts],
             self.backbone.name,
             self.backbone.sha256,
             self.preprocessing,
-            self.precision,
+            self.hardware.precision,
         )
 
     def shared_with(self, other: "Model") -> "Model":
@@ -80,7 +117,7 @@ class Model:
 
         shared = completed(self, other)
         mine, theirs = asdict(shared.settings), asdict(completed(other, self).settings)
-        names = ("method", "options", "backbone_sha256", "preprocessing")
+        names = ("method", "options", "preset", "backbone_sha256", "preprocessing")
         if differences := [
             f"{name} ({mine[name]} and {theirs[name]})" for name in names if mine[name] != theirs[name]
         ]:
@@ -90,26 +127,58 @@ class Model:
     def check_room(self, examples: int) -> None:
         check_example_count(self.name, self.method, examples)
 
-    def encode(self, images: Iterable[ImageInput]) -> Iterator[Encoded]:
-        return self.encoder().encode(images, self.preprocessing)
+    def copies_for(self, class_size: int) -> int:
+        if isinstance(self.method, Auto):
+            return len(COPIES) if find_preset(self.preset).turns_examples else 1
+        return len(COPIES) if self.adapts and class_size == 1 else 1
 
-    def learn(self, pairs: list[tuple[ImageInput, Label]]) -> tuple[list[Example], list[UnreadableImage]]:
-        """Encode labelled images. Those that cannot be read are named in warnings and left out."""
-        examples, skipped = [], []
-        stream = track(self.encode(image for image, _ in pairs), "Reading examples", len(pairs))
-        for encoded, (image, label) in zip(stream, pairs, strict=True):
-            if encoded.error:
-                skipped.append(encoded.error)
-            elif encoded.pixels is not None:
-                path = path_of(image)
-                name = Path(path).name if path else None
-                examples.append(
-                    Example(label, name, content_hash(encoded.pixels), to_half(encoded.features[0]))
-                )
-        if not examples:
-            raise FewsightError(f"None of the examples can be read. {listing(skipped, 3)}")
-        for error in skipped:
-            warn(f"An example is left out. {error}")
-        if lost := {label for _, label in pairs} - {example.label for example in examples}:
-            warn(f"No example could be read for {listing(sorted(map(repr, lost)))}.")
-        return examples, skipped
+    def encode(self, images: Iterable[ImageInput], copies: int = 1) -> Iterator[Embedded]:
+        """One result for each image, in order. A file that has been seen before is not decoded."""
+        made_with = (self.backbone.sha256, self.settings.readouts, self.preprocessing, self.hardware)
+        waiting: deque[tuple[ImageInput, Key | None, tuple[str, list[np.ndarray]] | None]] = deque()
+        with open_feature_cache((*made_with, copies, STORE_VERSION), self.caches) as store:
+
+            def unseen() -> Iterator[ImageInput | None]:
+                for image in images:
+                    key = store.key(image)
+                    waiting.append((image, key, known := store.read(key)))
+                    yield None if known else _checked(image)
+
+            for encoded in self.encoder().encode(unseen(), self.preprocessing):
+                image, key, known = waiting.popleft()
+                if known:
+                    yield Embedded(image, *known)
+                elif encoded.pixels is None:
+                    yield Embedded(image, "", [], encoded.error)
+                else:
+                    turned = self.encoder().run(turn(encoded.pixels) for turn in COPIES[1:copies])
+                    embedded = Embedded(
+                        image, content_hash(encoded.pixels), stacked([encoded.features, *turned])
+                    )
+                    store.write(key, embedded.digest, embedded.features)
+                    yield embedded
+
+
+def stacked(outputs: Iterable[list[np.ndarray]]) -> list[np.ndarray]:
+    """The encoder's outputs for some pictures, as one float16 array for each of a model's readouts."""
+    return [to_half(np.stack(arrays)) for arrays in list(zip(*outputs, strict=True))[:-1]]
+
+
+def _checked(image: ImageInput) -> ImageInput:
+    if image is None:  # the encoder would take it for an image to pass over
+        raise FewsightError("Images must be paths, PIL images or arrays, not None.")
+    return image
+
+
+def _readouts(method: Method) -> list[Readout]:
+    return list(dict.fromkeys([Auto().readout, method.readout]))
+
+
+def _once(make: Callable[[], Encoder]) -> Callable[[], Encoder]:
+    lock, made = threading.Lock(), cache(make)
+
+    def locked() -> Encoder:
+        with lock:
+            return made()
+
+    return locked

@@ -4,22 +4,27 @@ from dataclasses import dataclass
 
 from fewsight.classifier.examples import Label
 
+COLUMNS = ("path", "label", "confidence", "novelty", "unknown", "error")
+
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
+    """If the image could not be read, only `path` and `error` are set."""
+
     path: str | None  # None for an image that was in memory
-    label: Label | None = None  # None, like `confidence`, if the image could not be read
-    confidence: float | None = None
+    label: Label | None = None  # the nearest class, even if the image is unknown
+    confidence: float | None = None  # the chance that the label is right, if the image is of a known class
+    novelty: float | None = None
+    unknown: bool | None = None
     error: str | None = None
     runners_up: tuple[tuple[Label, float], ...] = ()  # the next labels and their confidences, if asked for
 
     def as_dict(self) -> dict[str, object]:
         """The row that `fewsight predict` writes."""
-        values = [self.path, self.label, self.confidence, self.error]
+        values = [getattr(self, name) for name in COLUMNS]
         values += [value for pair in self.runners_up for value in pair]
         return dict(zip(columns(top=1 + len(self.runners_up)), values, strict=True))
 
 
 def columns(top: int) -> list[str]:
-    further = [f"{name}_{rank}" for rank in range(2, top + 1) for name in ("label", "confidence")]
-    return ["path", "label", "confidence", "error", *further]
+    return [*COLUMNS, *(f"{name}_{rank}" for rank in range(2, top + 1) for name in ("label", "confidence"))]

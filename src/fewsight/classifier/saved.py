@@ -29,7 +29,8 @@ class Settings:
 
     method: str
     options: dict[str, Any]
-    readout: str
+    preset: str
+    readouts: list[str]
     backbone: str
     backbone_sha256: str
     preprocessing: Preprocessing
@@ -39,6 +40,8 @@ class Settings:
 class Contents(NamedTuple):
     settings: Settings
     examples: list[Example]
+    unknown_above: float | None
+    head: dict[str, np.ndarray]  # the weights of a head that was adapted to the examples
     run: dict[str, np.ndarray]  # the bytes of a training run's files, if the backbone is one
 
 
@@ -58,10 +61,16 @@ def check_destination(path: Path) -> None:
 
 def write(path: Path, contents: Contents, keep_earlier: bool) -> None:
     check_destination(path)
-    settings, examples, run = contents
-    tensors = {"features": np.stack([example.features for example in examples]), **run}
-    listed = [{"label": e.label, "name": e.name, "digest": e.digest} for e in examples]
-    text = json.dumps({"written_by": __version__, "settings": asdict(settings), "examples": listed})
+    settings, examples, unknown_above, head, run = contents
+    by_readout = enumerate(zip(*(example.features for example in examples), strict=True))
+    tensors = {f"features.{number}": np.concatenate(arrays) for number, arrays in by_readout}
+    tensors |= {f"head.{name}": value for name, value in head.items()}
+    tensors |= {f"run.{name}": value for name, value in run.items()}
+    listed = [
+        {"label": e.label, "name": e.name, "digest": e.digest, "copies": len(e.features[0])} for e in examples
+    ]
+    fields = {"written_by": __version__, "settings": asdict(settings), "unknown_above": unknown_above}
+    text = json.dumps(fields | {"examples": listed})
     with atomic_write(path, keep_earlier=keep_earlier) as partial:
         partial.write_bytes(
             save(tensors, {METADATA_KEY: f"{FORMAT_VERSION} {_checksum(text, tensors)} {text}"})
@@ -90,10 +99,16 @@ def read(path: Path) -> Contents:
     settings = fields["settings"] | {
         "preprocessing": Preprocessing.from_dict(fields["settings"]["preprocessing"])
     }
-    listed = zip(fields["examples"], tensors.pop("features"), strict=True)
-    return Contents(
-        Settings(**settings), [Example(**about, features=rows) for about, rows in listed], tensors
-    )
+
+    def part(prefix: str) -> dict[str, np.ndarray]:
+        return {key.removeprefix(prefix): tensors[key] for key in sorted(tensors) if key.startswith(prefix)}
+
+    ends = np.cumsum([about.pop("copies") for about in fields["examples"]])
+    features = zip(*(np.split(array, ends[:-1]) for array in part("features.").values()), strict=True)
+    examples = [
+        Example(**about, features=list(own)) for about, own in zip(fields["examples"], features, strict=True)
+    ]
+    return Contents(Settings(**settings), examples, fields["unknown_above"], part("head."), part("run."))
 
 
 def _checksum(text: str, tensors: dict[str, np.ndarray]) -> str:

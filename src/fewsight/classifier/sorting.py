@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from fewsight.classifier.prediction import Prediction
 from fewsight.errors import FewsightError
-from fewsight.images import OUTPUT_MARKER, content_hash
+from fewsight.images import OUTPUT_MARKER, UNKNOWN_FOLDER, content_hash
 
 # What would leave the folder, hide it, or fail on Windows.
 _UNSAFE = re.compile(
@@ -17,7 +18,9 @@ _UNSAFE = re.compile(
 
 
 def folder_name(label: object) -> str:
-    return _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", str(label))
+    """Never the same as the folder for unknown images."""
+    name = _UNSAFE.sub(lambda match: f"%{ord(match[0]):02X}", str(label))
+    return f"%5F{name[1:]}" if name.casefold() == UNKNOWN_FOLDER else name
 
 
 class Sorter:
@@ -37,9 +40,9 @@ class Sorter:
                 self._earlier.setdefault(content_hash(path), []).append(path.parent.name)
         self.left_elsewhere: list[Path] = []
 
-    def copy(self, image: Path, label: object) -> None:
+    def copy(self, image: Path, prediction: Prediction) -> None:
         """An image that an earlier run copied stays where it is now: the user may have moved it by hand."""
-        name = folder_name(label)
+        name = UNKNOWN_FOLDER if prediction.unknown else folder_name(prediction.label)
         if self._earlier and (holders := self._earlier.get(content_hash(image))):
             if holders.pop() != name:
                 self.left_elsewhere.append(image)

@@ -11,9 +11,15 @@ from fewsight.images import read_examples
 
 
 def open_sources(
-    sources: Sequence[Path], settings: Mapping[str, Any], exclude: Sequence[Path] = ()
+    sources: Sequence[Path],
+    settings: Mapping[str, Any],
+    exclude: Sequence[Path] = (),
+    pictures: Path | None = None,
 ) -> Classifier:
-    """settings: those of the constructor's that the user gave. exclude: outputs, which are never read."""
+    """settings: those of the constructor's that the user gave. exclude: outputs, which are never read.
+
+    pictures: a folder with the examples of a saved classifier.
+    """
     files = [source for source in sources if is_saved_classifier(source)]
     examples = [
         example for source in sources if source not in files for example in read_examples(source, exclude)
@@ -22,10 +28,13 @@ def open_sources(
     if not files:
         return Classifier(**settings).fit(images, labels)
 
-    placing = {name: settings[name] for name in ("backbone", "device", "precision") if name in settings}
+    placing = {
+        name: settings[name] for name in ("backbone", "device", "precision", "cache") if name in settings
+    }
     classifier = Classifier.load(files[0], **placing)
-    fixed = {"method": classifier.method, "transform": classifier.transform, **(classifier.options or {})}
-    asked = {name: settings[name] for name in ("method", "transform") if name in settings}
+    classifier.unknown_above = settings.get("unknown_above", classifier.unknown_above)
+    fixed = classifier.get_params() | dict(classifier.options or {})
+    asked = {name: settings[name] for name in ("method", "preset", "transform") if name in settings}
     for name, value in (asked | settings.get("options", {})).items():
         if fixed.get(name) != value:
             raise FewsightError(
@@ -33,4 +42,6 @@ def open_sources(
             )
     for file in files[1:]:
         classifier.merge(Classifier.load(file, **placing))
+    if pictures:
+        classifier.locate(pictures)
     return classifier.add(images, labels) if images else classifier

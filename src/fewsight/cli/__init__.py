@@ -9,15 +9,18 @@ from typing import Annotated, Any
 import typer
 
 from fewsight import __version__
-from fewsight.cli import everyday, research, training
+from fewsight.cli import checking, everyday, research, training
 from fewsight.errors import FewsightError, FewsightWarning
 from fewsight.progress import say
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-COMMANDS = (everyday.demo, everyday.predict, everyday.fit, research.benchmark, research.plot)
-for command in (*COMMANDS, training.train, training.pretrain, everyday.cache):
+for command in (
+    *(everyday.demo, everyday.predict, everyday.fit),
+    *(checking.evaluate, checking.explain, checking.suggest),
+    *(research.benchmark, research.plot, training.train, training.pretrain, everyday.cache),
+):
     app.command()(command)
 
 

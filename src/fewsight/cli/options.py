@@ -11,6 +11,14 @@ from fewsight.errors import FewsightError
 
 METHOD_NAMES = "auto (the default), imaformer, cpes, vanilla, fewture, cpea, fewture+cpes or cpea+cpes"
 
+SOURCE_HELP = "A folder of class folders, a CSV of path,label, or a saved classifier."
+
+Source = Annotated[Path, Argument(help=SOURCE_HELP)]
+Images = Annotated[list[Path], Argument(help="Images, or folders of them.")]
+RowsFile = Annotated[
+    Path | None, Option("--output", "-o", help="A .csv or .jsonl file. Default: standard output.")
+]
+Preset = Annotated[str | None, Option(metavar="NAME", help="fast, balanced (the default) or best.")]
 Method = Annotated[str | None, Option(metavar="NAME", help=f"{METHOD_NAMES}.")]
 MethodOptions = Annotated[
     list[str] | None, Option("--set", metavar="NAME=VALUE", help="An option of the method, such as m=64.")
@@ -53,7 +61,7 @@ NoCache = Annotated[bool, Option("--no-cache", help="Neither use stored tokens n
 
 
 def given(**settings: Any) -> dict[str, Any]:
-    return {name: value for name, value in settings.items() if value not in (None, {})}
+    return {name: value for name, value in settings.items() if value is not None and value != {}}
 
 
 def parse_value(text: str) -> Any:

@@ -31,6 +31,7 @@ class CompiledRuntime:
     """Each core encodes one image at a time, which is faster than sharing a batch between cores."""
 
     def __init__(self, backbone: Backbone, size: int, readouts: Sequence[Readout], precision: str) -> None:
+        self._idle: list[ov.InferRequest] = []  # shared between calls and threads
         settings = {
             "PERFORMANCE_HINT": "THROUGHPUT",
             "INFERENCE_PRECISION_HINT": {"bfloat16": "bf16", "float32": "f32"}[precision],
@@ -53,7 +54,6 @@ class CompiledRuntime:
     def run(self, images: Iterable[np.ndarray | None]) -> Iterator[list[np.ndarray] | None]:
         # Twice as many requests as streams, so that a core never waits for Python.
         limit = 2 * self._model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
-        idle: list[ov.InferRequest] = []
         running: deque[ov.InferRequest | None] = deque()
 
         def finish_oldest() -> list[np.ndarray] | None:
@@ -61,13 +61,14 @@ class CompiledRuntime:
             if request is None:
                 return None
             request.wait()
-            idle.append(request)
-            return [tensor.data[0].copy() for tensor in request.output_tensors]
+            outputs = [tensor.data[0].copy() for tensor in request.output_tensors]
+            self._idle.append(request)
+            return outputs
 
         for pixels in images:
             request = None
             if pixels is not None:
-                request = idle.pop() if idle else self._model.create_infer_request()
+                request = self._request()
                 request.get_input_tensor().data[0] = pixels
                 request.start_async()
             running.append(request)
@@ -75,6 +76,12 @@ class CompiledRuntime:
                 yield finish_oldest()
         while running:
             yield finish_oldest()
+
+    def _request(self) -> ov.InferRequest:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._model.create_infer_request()
 
 
 def _convert(backbone: Backbone, size: int, readouts: Sequence[Readout]) -> ov.Model:

@@ -19,7 +19,6 @@ class Runtime(Protocol):
 
 
 class Encoded(NamedTuple):
-    source: ImageInput
     pixels: np.ndarray | None
     features: list[np.ndarray]  # one (rows, D) array for each readout; empty if there is an error
     error: UnreadableImage | None
@@ -42,8 +41,8 @@ class Encoder:
 
             self._runtime = EagerRuntime(Graph(load_network(backbone, size), readouts), hardware)
 
-    def encode(self, images: Iterable[ImageInput], preprocessing: Preprocessing) -> Iterator[Encoded]:
-        """One result for each image, in order, holding only a few images at a time."""
+    def encode(self, images: Iterable[ImageInput | None], preprocessing: Preprocessing) -> Iterator[Encoded]:
+        """One result for each image, in order, holding only a few images at a time. None passes through."""
         under_way: deque[Decoded] = deque()
 
         def pixels() -> Iterator[np.ndarray | None]:
@@ -53,11 +52,16 @@ class Encoder:
 
         for features in self._runtime.run(pixels()):
             decoded = under_way.popleft()
-            if not all(np.isfinite(array).all() for array in features or ()):
-                raise FewsightError(
-                    f"The backbone {self._name} gives NaN or infinity: its weights are damaged."
-                )
-            yield Encoded(decoded.source, decoded.pixels, features or [], decoded.error)
+            yield Encoded(decoded.pixels, self._checked(features or []), decoded.error)
+
+    def run(self, pictures: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
+        """The features of pixels that are ready for the ViT."""
+        return (self._checked(features or []) for features in self._runtime.run(pictures))
+
+    def _checked(self, features: list[np.ndarray]) -> list[np.ndarray]:
+        if not all(np.isfinite(array).all() for array in features):
+            raise FewsightError(f"The backbone {self._name} gives NaN or infinity: its weights are damaged.")
+        return features
 
 
 def to_half(tokens: np.ndarray) -> np.ndarray:

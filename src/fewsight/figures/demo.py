@@ -7,6 +7,7 @@ from random import Random
 from typing import Any
 
 from fewsight.classifier import Classifier
+from fewsight.classifier.prediction import COLUMNS
 from fewsight.classifier.writers import write_file
 from fewsight.errors import FewsightError
 from fewsight.figures.contact_sheet import Tile, contact_sheet
@@ -36,7 +37,7 @@ def run_demo(folder: Path, settings: Mapping[str, Any]) -> None:
     say(f"Drew {EXAMPLES} examples each of {', '.join(SUBJECTS)}, and {len(truth)} more pictures to label.")
 
     predictions = list(Classifier(**settings).fit(shown, shown.values()).classify(truth))
-    write_file(predictions, folder / "labels.csv", top=1)
+    write_file((prediction.as_dict() for prediction in predictions), folder / "labels.csv", COLUMNS)
     answers = defaultdict(list)
     for prediction, (path, subject) in zip(predictions, truth.items(), strict=True):
         caption = f"{prediction.label} {prediction.confidence:.0%}"

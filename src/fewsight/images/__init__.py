@@ -1,7 +1,7 @@
 """Files to pixels: find, decode, resize. The only such path, for every command."""
 
 from fewsight.images.cells import escape_cell, unescape_cell
-from fewsight.images.examples import Example, class_folders, read_examples
+from fewsight.images.examples import UNKNOWN_FOLDER, Example, class_folders, read_examples
 from fewsight.images.finding import OUTPUT_MARKER, find_images
 from fewsight.images.hashing import content_hash
 from fewsight.images.loading import load_picture, load_pixels, stored_size
@@ -11,6 +11,7 @@ from fewsight.images.sources import ImageInput, UnreadableImage
 
 __all__ = [
     "OUTPUT_MARKER",
+    "UNKNOWN_FOLDER",
     "Decoded",
     "Example",
     "ImageInput",

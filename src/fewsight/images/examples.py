@@ -9,6 +9,7 @@ from fewsight.errors import FewsightError, listing, warn
 from fewsight.images.finding import Finder, real_path
 from fewsight.images.label_file import read_label_file
 
+UNKNOWN_FOLDER = "_unknown"
 _SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
 _LAYOUT = """Put each class's images in a folder of its own:
   examples/
@@ -47,6 +48,8 @@ def class_folders(folder: Path, exclude: Iterable[Path] = ()) -> dict[str, list[
         finder.forget()  # a file linked into two classes belongs to both
         if not is_folder:
             loose.append(path.name)
+        elif path.name == UNKNOWN_FOLDER:
+            warn(f"Skipped {path}, where images of no class are sorted. Rename it to make it a class.")
         elif images := list(finder.walk(path, (real_path(folder),))):
             classes[path.name] = images
         else:

@@ -40,8 +40,8 @@ class Table(NamedTuple):
 
 def read_label_file(file: Path) -> list[tuple[Path, str]]:
     table = read_table(file)
-    ours = {"confidence", "error"} <= set(table.headings)
-    entries, unlabelled = [], []
+    ours = {"confidence", "error"} <= set(table.headings)  # as `predict` writes it
+    entries, unlabelled, unknown = [], [], []
     spellings: dict[str, str] = {}
     for row in table.rows:
         name, label = row.cell(table.path_column), row.cell(table.label_column)
@@ -55,14 +55,24 @@ def read_label_file(file: Path) -> list[tuple[Path, str]]:
             raise FewsightError(
                 f"{file}, line {row.line}: too many cells. Quote any text that holds a separator."
             )
-        if name and label:
+        if (
+            ours
+            and "unknown" in table.headings
+            and row.cell(table.headings.index("unknown")).lower() == "true"
+        ):
+            unknown.append(row.line)  # its label is only the nearest class
+        elif name and label:
             entries.append((unescape_cell(name), unescape_cell(label)))
         elif not (ours and row.cell(table.headings.index("error"))):
             unlabelled.append(row.line)
+    if unknown:
+        warn(
+            f"Skipped rows of {file} marked unknown, on lines: {listing(unknown)}. Clear the mark to use one."
+        )
     if not entries:
         raise FewsightError(f"{file} has no row with both a path and a label.")
     # Our own output spells paths from the working directory. The start that finds more files serves all.
-    starts = [Path(), file.parent] if ours else [file.parent, Path()]
+    starts = [Path(), file.parent] if ours or "benefit" in table.headings else [file.parent, Path()]
     paths = _locate_all([name for name, _ in entries], starts)
     if paths is None:
         raise FewsightError(

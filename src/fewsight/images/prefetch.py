@@ -21,15 +21,18 @@ MOST_BYTES_AHEAD = 128 << 20  # of inputs that are themselves in memory
 class Decoded(NamedTuple):
     """An input with its pixels, (size, size, 3) uint8, or with the reason that it has none."""
 
-    source: ImageInput
+    source: ImageInput | None
     pixels: np.ndarray | None
     error: UnreadableImage | None
 
 
 def decode_ahead(
-    images: Iterable[ImageInput], preprocessing: Preprocessing
+    images: Iterable[ImageInput | None], preprocessing: Preprocessing
 ) -> Generator[Decoded, None, None]:
-    """One result for each image, in order. Closing the iterator drops the work not yet begun."""
+    """One result for each image, in order. Closing the iterator drops the work not yet begun.
+
+    None passes through, with neither pixels nor an error.
+    """
     pool = ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1), "fewsight-decode")
     ahead: deque[tuple[Future[Decoded], int]] = deque()
     try:
@@ -43,11 +46,13 @@ def decode_ahead(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def _start(pool: ThreadPoolExecutor, image: ImageInput, preprocessing: Preprocessing) -> Future[Decoded]:
+def _start(
+    pool: ThreadPoolExecutor, image: ImageInput | None, preprocessing: Preprocessing
+) -> Future[Decoded]:
     # The caller may refill an array, or close or seek a PIL image, as soon as the next one is asked for.
-    if isinstance(image, Image.Image):
+    if image is None or isinstance(image, Image.Image):
         done: Future[Decoded] = Future()
-        done.set_result(_decode(image, image, preprocessing))
+        done.set_result(Decoded(None, None, None) if image is None else _decode(image, image, preprocessing))
         return done
     return pool.submit(
         _decode, image, image.copy() if isinstance(image, np.ndarray) else image, preprocessing
@@ -62,7 +67,7 @@ def _decode(source: ImageInput, content: ImageInput, preprocessing: Preprocessin
         return Decoded(source, None, UnreadableImage(error.name, error.cause))
 
 
-def _bytes_held(image: ImageInput) -> int:
+def _bytes_held(image: ImageInput | None) -> int:
     if isinstance(image, Image.Image):
         return image.width * image.height * 4
     if isinstance(image, np.ndarray):

@@ -3,7 +3,6 @@
 from typing import Any, NamedTuple
 
 import torch
-from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from fewsight.encoder.tokens import Tokens
@@ -22,10 +21,8 @@ class ClsRow:
     are left out of the keys and values, and the value bias is added once at the end.
     """
 
-    def __init__(self, vit: VisionTransformer) -> None:
-        block: Any = vit.blocks[-1]  # torch types every attribute of a module as a tensor or a module
-        self.block = block
-        self.final_norm = vit.norm
+    def __init__(self, block: Any, final_norm: nn.Module) -> None:
+        self.block, self.final_norm = block, final_norm
         attention = block.attn
         extras = (getattr(attention, name, None) for name in ("q_norm", "k_norm", "norm", "gate"))
         if not all(extra is None or isinstance(extra, nn.Identity) for extra in extras):
@@ -51,10 +48,10 @@ class ClsRow:
         context: B images' tokens, to fold the projections into the CLS side, or what `project` gave.
         """
         block, attention = self.block, self.block.attn
-        query_weight, key_weight, value_weight = attention.qkv.weight.chunk(3)
-        query_bias, _, value_bias = (0, 0, 0) if attention.qkv.bias is None else attention.qkv.bias.chunk(3)
+        _, key_weight, value_weight = attention.qkv.weight.chunk(3)
+        value_bias = 0 if attention.qkv.bias is None else attention.qkv.bias.chunk(3)[2]
         normed = block.norm1(cls)
-        query = self._split(normed @ query_weight.T + query_bias) * attention.scale  # (., H, A, d)
+        query = self._queries(normed)  # (., H, A, d)
         own_logit = (query * self._split(normed @ key_weight.T)).sum(-1, keepdim=True)  # (., H, A, 1)
 
         def attention_weights(logits: Tensor) -> tuple[Tensor, Tensor]:
@@ -76,6 +73,16 @@ class ClsRow:
         mixed = gathered + own_weight * self._split(normed @ value_weight.T)
         rows = cls + block.ls1(attention.proj(mixed.transpose(1, 2).flatten(2) + value_bias))
         return self.final_norm(rows + block.ls2(block.mlp(block.norm2(rows))))
+
+    def attention(self, cls: Tensor, context: Tokens) -> Tensor:
+        """Of one CLS token (D,) to one image's patches, as a mean over the heads: (M,)."""
+        keys = self.project(context).keys[:, :, context.prefix - 1 :]
+        return (self._queries(self.block.norm1(cls[None, None])) @ keys.mT).softmax(-1).mean((0, 1, 2))
+
+    def _queries(self, normed: Tensor) -> Tensor:
+        attention = self.block.attn
+        bias = 0 if attention.qkv.bias is None else attention.qkv.bias.chunk(3)[0]
+        return self._split(normed @ attention.qkv.weight.chunk(3)[0].T + bias) * attention.scale
 
     def _normed(self, context: Tokens) -> Tensor:
         # (B, T, D), without the context's own CLS token. Dropping that first would cost a copy.

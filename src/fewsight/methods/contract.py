@@ -28,6 +28,9 @@ class Method(Protocol):
     def fit(self, features: np.ndarray, labels: np.ndarray) -> Scorer:
         """features: (S, rows, D); labels: (S,), covering 0..N-1, with any number of each."""
 
+    def maps(self, members: np.ndarray, query: np.ndarray) -> dict[str, np.ndarray]:
+        """By title, what it looks at, patch by patch, when it compares a query with one class's examples."""
+
 
 def check_example_count(name: str, method: Method, count: int) -> None:
     if count > method.most_examples:

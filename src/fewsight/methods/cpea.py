@@ -1,5 +1,7 @@
 """CPEA (Hao et al., ICCV 2023): class-aware patch embedding adaptation. Also with CPES's selection first."""
 
+from typing import ClassVar
+
 import torch
 from timm.layers import Mlp
 from timm.models import VisionTransformer
@@ -14,6 +16,7 @@ from fewsight.methods.token_method import TokenMethod, class_means, unit
 class Cpea(TokenMethod):
     untrained = "then scores at random"
     needs_training = True
+    adapts_with: ClassVar[dict[str, object]] = {}
 
     def __init__(self, vit: VisionTransformer) -> None:
         super().__init__(vit)
@@ -57,6 +60,9 @@ class CpeaWithCpes(Cpea):
 
     def select(self, tokens: Tokens) -> Tokens:
         return self.selection(tokens)
+
+    def looks_at(self, members: Tokens, query: Tokens) -> dict[str, Tensor]:
+        return self.selection.maps(self.vit, query)
 
 
 def _centred_directions(patches: Tensor) -> Tensor:

@@ -112,6 +112,9 @@ class FewtureWithCpes(Fewture):
         positions = self.selection.positions(tokens)
         return keep_patches(tokens, positions).patches, positions
 
+    def looks_at(self, members: Tokens, query: Tokens) -> dict[str, Tensor]:
+        return self.selection.maps(self.vit, query)
+
 
 def _for_products(patches: Tensor) -> Tensor:
     """Cast once here, where autocast would cast again for every query."""

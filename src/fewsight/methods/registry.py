@@ -82,6 +82,30 @@ def build_method(
     return method
 
 
+def adapting_method(
+    name: str, options: Mapping[str, object], backbone: Backbone, size: int, hardware: Hardware
+) -> "TokenMethod | None":
+    """The method with a neutral head, if it is one that adapts and the backbone was not trained for it."""
+    defaults = getattr(method_class(name), "adapts_with", None)
+    if defaults is None or backbone.provenance.method == name or options.get("block") == "last":
+        return None
+    check_options(name, options)
+
+    import torch
+
+    from fewsight.encoder.vit import load_network
+
+    network = load_network(backbone, size)
+    if network.head and network.head.method == name:
+        return None
+    method = on_network(name, {**defaults, **options}, backbone, network)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(0)
+        method.add_head(neutral=True)
+    method.eval().place(hardware)
+    return method
+
+
 def on_network(
     name: str, options: Mapping[str, object], backbone: Backbone, network: "Network"
 ) -> "TokenMethod":

@@ -7,7 +7,7 @@ import torch
 from timm.models import VisionTransformer
 from torch import Tensor
 
-from fewsight.encoder.tokens import Tokens
+from fewsight.encoder.tokens import Tokens, final_norm
 from fewsight.errors import FewsightError, check_name
 
 PAPER_SHARE = 96 / 196
@@ -53,6 +53,11 @@ class Selection:
             sequence = tokens.sequence.float()
             relevance = RANKINGS[self.ranking](sequence, sequence[:, :1])[:, tokens.prefix :]
             return relevance.topk(self.m).indices
+
+    def maps(self, vit: VisionTransformer, image: Tokens) -> dict[str, Tensor]:
+        """Which patches of one image are kept, for an explanation."""
+        places = torch.arange(image.patches.shape[1], device=image.sequence.device)
+        return {"Kept by CPES": torch.isin(places, self.positions(final_norm(vit, image)))}
 
     def __call__(self, tokens: Tokens) -> Tokens:
         return keep_patches(tokens, self.positions(tokens))

@@ -18,10 +18,12 @@ class TokenMethod(nn.Module, ABC):
     """A subclass takes its options as keyword arguments, and keeps each in an attribute of the same name."""
 
     # How many of the ViT's last blocks the method runs itself.
-    own_blocks: ClassVar[int] = 0
+    own_blocks: int = 0
     # What users are told if it runs without training, and whether it is refused then.
-    untrained: ClassVar[str | None] = None
-    needs_training: ClassVar[bool] = False
+    untrained: str | None = None
+    needs_training: bool = False
+    # If a classifier should train its head on the examples, the options with which that works best.
+    adapts_with: ClassVar[dict[str, object] | None] = None
     most_examples: ClassVar[float] = np.inf
 
     def __init__(self, vit: VisionTransformer) -> None:
@@ -42,6 +44,10 @@ class TokenMethod(nn.Module, ABC):
 
         neutral: start them where they rank classes as no head would, and not at random as the papers do.
         """
+
+    def looks_at(self, members: Tokens, query: Tokens) -> dict[str, Tensor]:
+        """For explanations: by title, a weight (M,) for each patch of one query, against one class."""
+        return {}
 
     @property
     def readout(self) -> Readout:
@@ -69,19 +75,23 @@ class TokenMethod(nn.Module, ABC):
         return self.score(self.absorb(self.tokens(support), labels), self.tokens(queries))
 
     def fit(self, features: np.ndarray, labels: np.ndarray) -> Scorer:
-        device = self.hardware.device
-
-        def tokens(array: np.ndarray) -> Tokens:
-            return self.tokens(torch.as_tensor(array, device=device).float())
-
         with torch.no_grad(), self.hardware.autocast(self.tolerates_bfloat16):
-            absorbed = self.absorb(tokens(features), torch.as_tensor(labels, device=device).long())
+            numbers = torch.as_tensor(labels, device=self.hardware.device).long()
+            absorbed = self.absorb(self._placed(features), numbers)
 
         def scorer(queries: np.ndarray) -> np.ndarray:
             with torch.no_grad(), self.hardware.autocast(self.tolerates_bfloat16):
-                return self.score(absorbed, tokens(queries)).float().cpu().numpy()
+                return self.score(absorbed, self._placed(queries)).float().cpu().numpy()
 
         return scorer
+
+    @torch.no_grad()
+    def maps(self, members: np.ndarray, query: np.ndarray) -> dict[str, np.ndarray]:
+        weights = self.looks_at(self._placed(members), self._placed(query))
+        return {title: values.float().cpu().numpy() for title, values in weights.items()}
+
+    def _placed(self, features: np.ndarray) -> Tokens:
+        return self.tokens(torch.as_tensor(features, device=self.hardware.device).float())
 
     def tokens(self, sequence: Tensor) -> Tokens:
         return Tokens(sequence, self.vit.num_prefix_tokens)

@@ -15,7 +15,7 @@ class Vanilla(TokenMethod):
         """scale: multiplies the cosine; the same as IMAformer's, for a fair comparison."""
         super().__init__(vit)
         self.scale = scale
-        self.cls_row = ClsRow(vit)
+        self.cls_row = ClsRow(vit.blocks[-1], vit.norm)
 
     def final_cls(self, tokens: Tokens) -> Tensor:
         return self.cls_row.attend(tokens.cls[:, None], tokens)[:, 0]  # (B, D)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-import torch
 from torch import Tensor
 
 from fewsight.encoder import Backbone, all_tokens, find_backbone
@@ -13,13 +12,13 @@ from fewsight.encoder.provenance import Provenance
 from fewsight.episodes.data import ImageSet
 from fewsight.episodes.drawn import describe_sizes, drawn_images
 from fewsight.episodes.features import StoredFeatures
-from fewsight.episodes.sampling import EpisodeShape, Sampler
+from fewsight.episodes.sampling import Episode, EpisodeShape, Sampler
 from fewsight.episodes.store import Store
 from fewsight.errors import warn
 from fewsight.progress import track
 from fewsight.training.division import divide
 from fewsight.training.inputs import PixelEpisodes, augmentation, prefetched, seed_everything, token_episodes
-from fewsight.training.learner import Learner
+from fewsight.training.learner import BackboneLearner
 from fewsight.training.metrics import Metrics
 from fewsight.training.recipe import TrainingRecipe
 from fewsight.training.run import Run, open_run
@@ -43,7 +42,7 @@ def train(
     recipe = recipe.model_copy(update={"ways": ways, "episodes_per_step": per_step})
     sampler = Sampler(images.classes, replace(shape, ways=ways), recipe.seed + 1)
     backbone = team.leader_first(lambda: find_backbone(recipe.backbone))
-    learner = Learner(recipe, backbone, team.hardware)
+    learner = BackboneLearner(recipe, backbone, team.hardware)
     trainer = Trainer(learner, backbone, images, held_out, sampler, team, store, workers)
 
     settings = recipe.model_dump() | {"options": learner.method.options, "backbone": backbone.name}
@@ -57,7 +56,7 @@ def train(
 class Trainer:
     def __init__(
         self,
-        learner: Learner,
+        learner: BackboneLearner,
         backbone: Backbone,
         images: ImageSet,
         held_out: ImageSet,
@@ -98,26 +97,8 @@ class Trainer:
         steps_between_validations = max(1, self.recipe.validate_every // per_step)
         # Episode i belongs to step i // per_step, whichever process takes it.
         mine = range(steps.start * per_step + team.rank, steps.stop * per_step, team.size)
-        episodes = zip(mine, self.inputs(mine), strict=True)
-        for step in track(steps, "Training", len(steps)):
-            rate = learner.set_learning_rate(optimiser, step * per_step)
-            total = torch.zeros(1, device=team.hardware.device)
-            for _ in range(per_step // team.size):
-                index, inputs = next(episodes)
-                seed_everything(self.recipe.seed, index)
-                loss = learner.loss(inputs, self.sampler.episode(index)) / per_step
-                loss.backward()
-                total += loss.detach()
-            (mean_loss,) = team.sum(total)
-            if not math.isfinite(mean_loss):
-                warn(
-                    f"The loss became {mean_loss} at step {step + 1}, so training stops. Lower learning_rate."
-                )
-                break
-            team.sum_gradients(tuned.values())
-            optimiser.step()
-            optimiser.zero_grad()
-
+        taken = learner.steps(optimiser, self.episodes(mine), steps, team)
+        for step, mean_loss, rate in track(taken, "Training", len(steps)):
             metrics.add_step(loss=mean_loss, learning_rate=rate)
             validates = (step + 1) % steps_between_validations == 0 or step + 1 == self.steps
             if validates:
@@ -126,6 +107,11 @@ class Trainer:
                 run.checkpoint(tuned, optimiser, metrics)
         run.finish(metrics)
         return metrics
+
+    def episodes(self, indices: Sequence[int]) -> Iterator[tuple[Tensor, Episode]]:
+        for index, inputs in zip(indices, self.inputs(indices), strict=True):
+            seed_everything(self.recipe.seed, index)
+            yield inputs, self.sampler.episode(index)
 
     def inputs(self, indices: Sequence[int]) -> Iterator[Tensor]:
         if not indices:

@@ -1,6 +1,8 @@
 """A method and its backbone under training: which weights move, the loss of an episode, and the optimiser."""
 
 import math
+from collections.abc import Iterator
+from itertools import islice
 
 import torch
 from timm.layers import DropPath
@@ -11,27 +13,22 @@ from fewsight.encoder import Backbone, Hardware
 from fewsight.encoder.graph import Graph
 from fewsight.encoder.vit import load_network
 from fewsight.episodes.sampling import Episode
-from fewsight.errors import FewsightError
+from fewsight.errors import FewsightError, warn
 from fewsight.methods.registry import on_network
+from fewsight.methods.token_method import TokenMethod
 from fewsight.training.recipe import TrainingRecipe
+from fewsight.training.team import Team
 
 
 class Learner:
-    def __init__(self, recipe: TrainingRecipe, backbone: Backbone, hardware: Hardware) -> None:
-        self.recipe, self.hardware = recipe, hardware
-        self.network = load_network(backbone, backbone.provenance.size)
-        self.method = on_network(recipe.method, recipe.options, backbone, self.network)
-        vit = self.network.vit
-        # How many last blocks move, or None if anything before them does too.
-        self.tuned_blocks = _choose_weights(vit, recipe)
-        set_drop_path(vit, recipe.drop_path)
+    """Its inputs are features, as the method's readout gives them, so only the head can move."""
 
-        # Tokens can be stored only if they are the same every time that an image is drawn.
-        self.blocks_left = None
-        if self.tuned_blocks is not None and not recipe.augmentation and not recipe.drop_path:
-            self.blocks_left = max(self.tuned_blocks, self.method.readout.blocks_left or 0)
-        self.graph = Graph(self.network, [self.method.readout], self.blocks_left).to(hardware.device)
-        self.method.place(hardware)
+    def __init__(self, recipe: TrainingRecipe, method: TokenMethod, hardware: Hardware) -> None:
+        self.recipe, self.method, self.hardware = recipe, method, hardware
+        # How many last blocks move, or None if anything before them does too.
+        self.tuned_blocks = _choose_weights(method.vit, recipe)
+        set_drop_path(method.vit, recipe.drop_path)
+        method.place(hardware)
 
     def add_head(self) -> None:
         """Unless the backbone brought one."""
@@ -45,11 +42,44 @@ class Learner:
     def tuned(self) -> dict[str, nn.Parameter]:
         return {name: value for name, value in self.method.named_parameters() if value.requires_grad}
 
+    def steps(
+        self,
+        optimiser: torch.optim.Optimizer,
+        episodes: Iterator[tuple[Tensor, Episode]],
+        steps: range,
+        team: Team,
+    ) -> Iterator[tuple[int, float, float]]:
+        """The training loop. Yields each step's number, loss and learning rate once it is taken.
+
+        episodes: this process's share.
+        """
+        per_step = self.recipe.episodes_per_step or 1
+        for step in steps:
+            rate = self.set_learning_rate(optimiser, step * per_step)
+            total = torch.zeros(1, device=self.hardware.device)
+            for inputs, episode in islice(episodes, per_step // team.size):
+                loss = self.loss(inputs, episode) / per_step
+                loss.backward()
+                total += loss.detach()
+            (mean_loss,) = team.sum(total)
+            if not math.isfinite(mean_loss):
+                warn(
+                    f"The loss became {mean_loss} at step {step + 1}, so training stops. Lower learning_rate."
+                )
+                return
+            team.sum_gradients(self.tuned().values())
+            optimiser.step()
+            optimiser.zero_grad()
+            yield step, mean_loss, rate
+
+    def features(self, inputs: Tensor) -> Tensor:
+        return inputs.float()
+
     def loss(self, inputs: Tensor, episode: Episode) -> Tensor:
         """inputs: the support images and then the queries. With several shot counts, the mean over them."""
         device, ways = self.hardware.device, self.recipe.ways
         self.method.train(self.recipe.dropout)
-        self.network.vit.train()
+        self.method.vit.train()
         labels, truth = (
             torch.as_tensor(a, device=device).long() for a in (episode.support_labels, episode.query_labels)
         )
@@ -57,7 +87,7 @@ class Learner:
             1.0, self.recipe.label_smoothing * ways / (ways - 1)
         )  # torch gives the true class a share
         with self.hardware.autocast():
-            (features,) = self.graph(inputs.to(device, non_blocking=True))
+            features = self.features(inputs.to(device, non_blocking=True))
             support, queries = features.split([len(labels), len(truth)])
             logits = [
                 self.method(support[: k * ways], labels[: k * ways], queries) for k in self.recipe.shots
@@ -91,6 +121,22 @@ class Learner:
         for group in optimiser.param_groups:
             group["lr"] = recipe.learning_rate * share * group["factor"]
         return recipe.learning_rate * share
+
+
+class BackboneLearner(Learner):
+    """Its inputs are pixels or, where the blocks before them are frozen, stored tokens."""
+
+    def __init__(self, recipe: TrainingRecipe, backbone: Backbone, hardware: Hardware) -> None:
+        self.network = load_network(backbone, backbone.provenance.size)
+        super().__init__(recipe, on_network(recipe.method, recipe.options, backbone, self.network), hardware)
+        # Tokens can be stored only if they are the same every time that an image is drawn.
+        self.blocks_left = None
+        if self.tuned_blocks is not None and not recipe.augmentation and not recipe.drop_path:
+            self.blocks_left = max(self.tuned_blocks, self.method.readout.blocks_left or 0)
+        self.graph = Graph(self.network, [self.method.readout], self.blocks_left).to(hardware.device)
+
+    def features(self, inputs: Tensor) -> Tensor:
+        return self.graph(inputs)[0]
 
 
 def cosine(start: float, end: float, progress: float) -> float:

@@ -9,7 +9,7 @@ from fewsight.encoder import Hardware, find_backbone
 from fewsight.errors import FewsightError, check_name
 from fewsight.methods import check_options, option_types
 from fewsight.methods.registry import is_trainable
-from fewsight.training.learner import Learner
+from fewsight.training.learner import BackboneLearner
 from fewsight.training.metrics import Metrics
 from fewsight.training.recipe import TrainingRecipe, recipe_names
 from fewsight.training.run import SETTINGS
@@ -54,7 +54,7 @@ def plan_training(
     if (folder / SETTINGS).exists():
         raise FewsightError(f"{folder} is a training run. Give the sweep a folder of its own.")
     for plan in plans:  # what depends on the backbone, such as m, is refused now and not hours from now
-        Learner(plan.recipe, find_backbone(plan.recipe.backbone), Hardware("cpu", "float32", "torch"))
+        BackboneLearner(plan.recipe, find_backbone(plan.recipe.backbone), Hardware("cpu", "float32", "torch"))
     return plans
 
 

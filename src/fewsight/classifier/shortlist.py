@@ -1,0 +1,50 @@
+"""The suggested images as rows for someone to fill in."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from fewsight.classifier import writers
+from fewsight.classifier.job import listed_images
+from fewsight.classifier.model import Embedded
+from fewsight.classifier.sources import open_sources
+from fewsight.classifier.suggestion import suggest
+from fewsight.progress import printable, say, track
+
+# `label` is left empty: with the guess in it, an unchecked row would pass for a checked one.
+COLUMNS = ("path", "label", "guess", "confidence", "novelty", "benefit")
+
+
+def suggest_files(
+    source: Path, inputs: Sequence[Path], settings: Mapping[str, Any], output: Path | None, count: int
+) -> int:
+    """Gives the number of unreadable images."""
+    if output:
+        writers.check_output(output, [source, *inputs])
+    paths = listed_images(inputs, [])
+    classifier = open_sources([source], settings)
+    unreadable = list(classifier.skipped_)
+
+    def embedded() -> Iterator[Embedded]:
+        for image in track(classifier.embed(paths), "Reading images", len(paths)):
+            unreadable.extend([image.error] if image.error else [])
+            yield image
+
+    picks = suggest(classifier.judge(), embedded(), count, classifier.unknown_above)
+    rows = [
+        dict(zip(COLUMNS, (p.path, None, p.label, p.confidence, p.novelty, benefit), strict=True))
+        for _, p, benefit in picks
+    ]
+    if output:
+        writers.write_file(rows, output, COLUMNS)
+        say(f"Fill in the label column of {output}, then: fewsight fit {source} {output} -o better.fewsight")
+    elif sys.stdout.isatty():
+        for rank, (_, p, _) in enumerate(picks, 1):
+            doubt = "unknown" if p.unknown else f"{p.confidence:.0%}"
+            sys.stdout.write(printable(f"{rank:3}. {p.path}  ({p.label}? {doubt})\n"))
+    else:
+        writers.write_csv(rows, sys.stdout, COLUMNS)
+    if not picks:
+        say("There is nothing to suggest: every readable image is an example already.")
+    return len(unreadable)
