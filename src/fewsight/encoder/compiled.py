@@ -1,6 +1,7 @@
 """The CPU runtime: the torch graph, compiled once by OpenVINO and cached."""
 
 import hashlib
+import os
 import platform
 import warnings
 from collections import deque
@@ -40,6 +41,8 @@ class CompiledRuntime:
         made_from = (backbone.sha256, size, [readout.name for readout in readouts], GRAPH_VERSION)
         made_for = (settings, ov.get_version(), platform.machine(), cpu_capabilities())
         key = hashlib.sha256(repr((made_from, made_for)).encode()).hexdigest()[:32]
+        if threads := os.environ.get("FEWSIGHT_THREADS"):  # not in the key: one graph serves any number
+            settings["INFERENCE_NUM_THREADS"] = threads
         path = cache_folder("graphs") / f"{key}.blob"
         try:
             # The model reads its weights from this mapping for as long as it lives.
