@@ -13,6 +13,8 @@ from fewsight.methods.dense import DenseScorer, class_aware_patches, second_mome
 from fewsight.methods.selection import Selection, keep_patches
 from fewsight.methods.token_method import TokenMethod, class_means, cosines, unit
 
+CLASS_GROUPS = 16
+
 
 class Cpes(TokenMethod):
     adapts_with: ClassVar[dict[str, object]] = {"adapter": True}
@@ -85,4 +87,5 @@ class Cpes(TokenMethod):
         if self.scorer is None:
             return second_moments(fused) @ absorbed.T
         patches = unit(fused)
-        return torch.stack([self.scorer(patches, prototype) for prototype in absorbed], 1)
+        # All classes at once would take too much memory, and one at a time too large an exported graph.
+        return torch.cat([self.scorer(patches, group) for group in absorbed.chunk(CLASS_GROUPS)], 1)

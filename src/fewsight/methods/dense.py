@@ -31,10 +31,12 @@ class DenseScorer(nn.Module):
             nn.init.constant_(self.fc2.weight, NEUTRAL_SCALE / NEUTRAL_GAIN / HIDDEN_UNITS)
 
     def forward(self, rows: Tensor, columns: Tensor) -> Tensor:
-        """One of the two is a prototype (m, D) and the other the queries (Q, m, D). Gives (Q,)."""
-        hidden = nn.functional.gelu(self.fc1((rows @ columns.mT).square().flatten(1)))
+        """Every pair of (A, m, D) and (B, m, D): (A, B). Either may be one image, without its first axis."""
+        # One product for all the pairs: broadcasting would copy the patches for each.
+        products = (rows @ columns.flatten(0, -2).T).unflatten(-1, columns.shape[:-1])  # (A, m, B, m)
+        hidden = nn.functional.gelu(self.fc1(products.movedim(rows.ndim - 2, -2).flatten(-2).square()))
         with torch.autocast(hidden.device.type, enabled=False):
-            return self.dropout(self.fc2(self.dropout(hidden.float())))[:, 0]
+            return self.dropout(self.fc2(self.dropout(hidden.float())))[..., 0]
 
 
 def second_moments(patches: Tensor) -> Tensor:

@@ -1,0 +1,64 @@
+"""Reasons not to export, found before any slow work."""
+
+import importlib.util
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from fewsight.classifier.saved import is_saved_classifier
+from fewsight.encoder import find_backbone
+from fewsight.errors import FewsightError, check_name
+from fewsight.methods import METHODS, method_for
+
+if TYPE_CHECKING:
+    from torch import nn
+
+EXPORTABLE = ("auto", "imaformer", "cpes", "vanilla", "cpea", "cpea+cpes")
+MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes and the metadata
+
+
+def check_request(source: Path, settings: Mapping[str, Any], path: Path) -> None:
+    """All that can be told before a classifier is fitted to the source with these settings."""
+    check_destination(path)
+    check_extra()
+    if "method" in settings:
+        check_method(settings["method"])
+    if "backbone" not in settings or is_saved_classifier(source):
+        return
+    backbone = find_backbone(settings["backbone"])
+    check_method(settings.get("method") or method_for(backbone))
+    # The file's size is only a hint: it may be in half precision, or hold more than one network.
+    if 2 * backbone.weights.stat().st_size > MOST_BYTES:
+        from fewsight.encoder.vit import load_network
+
+        check_size(load_network(backbone, backbone.provenance.size).vit)
+
+
+def check_destination(path: Path) -> None:
+    """No image, label file or backbone has this suffix, so only a saved classifier could be an input."""
+    if path.is_dir() or path.suffix.lower() != ".onnx":
+        raise FewsightError(f"The output must be a file whose name ends in .onnx, not {path}.")
+    if is_saved_classifier(path):
+        raise FewsightError(f"{path} is a saved classifier, so it is left as it is.")
+
+
+def check_extra() -> None:
+    if not all(map(importlib.util.find_spec, ("onnx", "onnxscript"))):
+        raise FewsightError(
+            'Export needs the onnx extra: run pip install ".[onnx]" in fewsight\'s source folder.'
+        )
+
+
+def check_method(name: str) -> None:
+    check_name("method", name, METHODS)
+    if name not in EXPORTABLE:
+        raise FewsightError(f"{name} cannot be exported. These methods can: {', '.join(EXPORTABLE)}.")
+
+
+def check_size(module: "nn.Module") -> None:
+    needed = sum(weights.nbytes for weights in module.parameters())
+    if needed > MOST_BYTES:
+        raise FewsightError(
+            f"The weights take {needed / 2**30:.1f} GB, and one ONNX file holds 2 GB at most. "
+            "Use a smaller backbone, or fewer classes or examples."
+        )

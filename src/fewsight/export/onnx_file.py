@@ -1,0 +1,48 @@
+"""Write a classifier's graph, with all that a program needs to know in order to use it."""
+
+import json
+import math
+from dataclasses import asdict
+from pathlib import Path
+
+from fewsight import __version__
+from fewsight.classifier.classifier import Classifier, Location
+from fewsight.classifier.judge import Judge
+from fewsight.export.checks import check_destination, check_extra, check_method, check_size
+from fewsight.progress import working
+from fewsight.storage import atomic_write
+
+
+def export_onnx(classifier: Classifier, path: Location) -> None:
+    """Write one self-contained file. A different file that is at the path is copied aside first."""
+    destination = Path(path).expanduser()
+    check_destination(destination)
+    check_extra()
+    check_method(classifier._fitted().name)  # `judge` may take minutes
+
+    from fewsight.export.pipeline import Pipeline
+    from fewsight.export.tracing import trace
+
+    threshold, judge = classifier._threshold(), classifier.judge()
+    pipeline = Pipeline(judge, threshold)
+    check_size(pipeline)
+    with atomic_write(destination, keep_earlier=True) as partial, partial.open("wb") as file:
+        with working("Exporting to ONNX"):
+            model = trace(pipeline, judge.model.preprocessing.size)
+        model.producer_name, model.producer_version = "fewsight", __version__
+        for key, value in _metadata(judge, threshold).items():
+            model.metadata_props.add(key=key, value=json.dumps(value))
+        file.write(model.SerializeToString())
+
+
+def _metadata(judge: Judge, threshold: float) -> dict[str, object]:
+    settings = judge.model.settings
+    return {
+        "classes": list(judge.classes),
+        "preprocessing": asdict(settings.preprocessing) | {"resample": "bicubic"},
+        "unknown_above": threshold if threshold < math.inf else None,  # JSON has no infinity
+        "method": settings.method,
+        "options": settings.options,
+        "backbone": settings.backbone,
+        "backbone_sha256": settings.backbone_sha256,
+    }
