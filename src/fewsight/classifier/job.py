@@ -2,17 +2,23 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fewsight.classifier import writers
+from fewsight.classifier.classifier import Classifier
+from fewsight.classifier.journal import Journal, open_journal
 from fewsight.classifier.prediction import Prediction, columns
 from fewsight.classifier.sorting import Sorter
 from fewsight.classifier.sources import open_sources
 from fewsight.errors import FewsightError, listing, warn
 from fewsight.images import find_images
-from fewsight.progress import track
+from fewsight.progress import say, track
+
+Predictions = Generator[Prediction, None, None]  # closed when the job ends, however it ends
+Labeller = Callable[[Classifier, Sequence[str], int], Predictions]  # one for each path, in order
 
 
 class Tally(NamedTuple):
@@ -27,6 +33,10 @@ def listed_images(inputs: Sequence[Path], outputs: Sequence[Path]) -> list[str]:
     raise FewsightError(f"There are no images in {listing(inputs)}.")
 
 
+def label_here(classifier: Classifier, paths: Sequence[str], top: int) -> Predictions:
+    yield from classifier.classify(paths, top)
+
+
 def label_files(
     source: Path,
     inputs: Sequence[Path],
@@ -34,8 +44,9 @@ def label_files(
     output: Path | None = None,
     sort_into: Path | None = None,
     top: int = 1,
+    labeller: Labeller = label_here,
 ) -> Tally:
-    """Without an output, the rows go to standard output."""
+    """Without an output, the rows go to standard output. With one, a job that was stopped resumes."""
     if output:
         writers.check_output(output, [source, *inputs])
     sorter = Sorter(sort_into, [source, *inputs]) if sort_into else None
@@ -43,25 +54,48 @@ def label_files(
     paths = listed_images(inputs, outputs)
     classifier = open_sources([source], settings, outputs)
     top = min(top, len(classifier.classes_))
-    predictions = classifier.classify(paths, top)
     labels: Counter[object] = Counter()
 
-    def handled() -> Iterator[Prediction]:
-        for prediction, path in zip(track(predictions, "Labelling", len(paths)), paths, strict=True):
-            if prediction.error:
-                warn(f"Cannot read {path}: {prediction.error}")
-            else:
+    def labelled(pending: Sequence[str]) -> Predictions:
+        with closing(labeller(classifier, pending, top)) as predictions:
+            for prediction in track(predictions, "Labelling", len(pending)):
+                if prediction.error:
+                    warn(f"Cannot read {prediction.path}: {prediction.error}")
+                yield prediction
+
+    def counted_and_sorted(predictions: Iterable[Prediction]) -> Iterator[Prediction]:
+        for prediction, path in zip(predictions, paths, strict=True):
+            if not prediction.error:
                 labels[None if prediction.unknown else prediction.label] += 1
                 if sorter:
                     sorter.copy(Path(path), prediction)
             yield prediction
 
     if output:
-        writers.write_file(map(Prediction.as_dict, handled()), output, columns(top))
-    elif sys.stdout.isatty():
-        writers.write_table(handled(), classifier.classes_.tolist())
+        with open_journal(output, paths, classifier, top) as journal:
+            _complete(journal, labelled, len(paths))
+            finished = counted_and_sorted(track(journal.predictions(), "Writing", len(paths)))
+            writers.write_file(map(Prediction.as_dict, finished), output, columns(top))
     else:
-        writers.write_csv(map(Prediction.as_dict, handled()), sys.stdout, columns(top))
+        with closing(labelled(paths)) as predictions:
+            _print(counted_and_sorted(predictions), classifier, top)
     if sorter and (left := sorter.left_elsewhere):
         warn(f"These have a copy under another class in {sort_into}, which is left there: {listing(left)}.")
     return Tally(labels, len(paths) - labels.total() + len(classifier.skipped_))
+
+
+def _complete(journal: Journal, labelled: Callable[[Sequence[str]], Predictions], total: int) -> None:
+    if journal.is_outdated:
+        say("Starting afresh: the classifier or the images have changed since the job was stopped.")
+    elif len(journal.pending) < total:
+        say(f"Resuming: {total - len(journal.pending)} of {total} images are labelled already.")
+    if journal.pending:
+        with closing(labelled(journal.pending)) as predictions:
+            journal.record(predictions)
+
+
+def _print(predictions: Iterable[Prediction], classifier: Classifier, top: int) -> None:
+    if sys.stdout.isatty():
+        writers.write_table(predictions, classifier.classes_.tolist())
+    else:
+        writers.write_csv(map(Prediction.as_dict, predictions), sys.stdout, columns(top))

@@ -1,19 +1,23 @@
-"""Predictions as CSV, JSON Lines or a table, written as they come."""
+"""Predictions as CSV, JSON Lines, Parquet or a table, written as they come."""
 
 import csv
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TextIO
 
+from fewsight.batches import batched
 from fewsight.classifier.prediction import Prediction
 from fewsight.errors import FewsightError
 from fewsight.images import escape_cell
-from fewsight.progress import printable, say
-from fewsight.storage import atomic_write, free_name
+from fewsight.progress import printable
+from fewsight.storage import atomic_write
 
 Rows = Iterable[Mapping[str, object]]
+
+ROWS_IN_PARQUET_GROUP = 50_000
 
 
 def write_csv(rows: Rows, file: TextIO, columns: Sequence[str]) -> None:
@@ -29,7 +33,21 @@ def write_json_lines(rows: Rows, file: TextIO, columns: Sequence[str]) -> None:
         file.write(json.dumps(dict.fromkeys(columns) | rounded(row)) + "\n")
 
 
-WRITERS: dict[str, Callable[[Rows, TextIO, Sequence[str]], None]] = {
+def write_parquet(rows: Rows, path: Path, columns: Sequence[str]) -> None:
+    """Labels are text, even if they are numbers, so that the schema never depends on the rows."""
+    import pyarrow as pa
+    from pyarrow.parquet import ParquetWriter
+
+    types = {"confidence": "double", "novelty": "double", "benefit": "double", "unknown": "bool"}
+    schema = pa.schema({name: types.get(name.partition("_")[0], "string") for name in columns})
+    texts = {field.name for field in schema if field.type == pa.string()}
+    with path.open("wb") as file, ParquetWriter(file, schema) as writer:
+        for group in batched(map(rounded, rows), ROWS_IN_PARQUET_GROUP):
+            cells = [{k: _utf8(v) if k in texts else v for k, v in row.items()} for row in group]
+            writer.write_table(pa.Table.from_pylist(cells, schema))
+
+
+TEXT_WRITERS: dict[str, Callable[[Rows, TextIO, Sequence[str]], None]] = {
     ".csv": write_csv,
     ".jsonl": write_json_lines,
 }
@@ -37,22 +55,24 @@ WRITERS: dict[str, Callable[[Rows, TextIO, Sequence[str]], None]] = {
 
 def check_output(output: Path, inputs: Iterable[Path]) -> None:
     """Refuse, before any work, an output that cannot be written or would replace an input."""
-    if output.suffix.lower() not in WRITERS or output.is_dir():
-        raise FewsightError(f"The output must be a .csv or .jsonl file, not {output}.")
+    suffix = output.suffix.lower()
+    if suffix not in (*TEXT_WRITERS, ".parquet") or output.is_dir():
+        raise FewsightError(f"The output must be a .csv, .jsonl or .parquet file, not {output}.")
+    if suffix == ".parquet" and not find_spec("pyarrow"):
+        raise FewsightError("Writing Parquet needs pyarrow: pip install 'fewsight[cluster]'")
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
         raise FewsightError(f"{output} is also an input, so it is left as it is. Choose another output.")
 
 
 def write_file(rows: Rows, output: Path, columns: Sequence[str]) -> None:
-    """An earlier file stays until the job is done. If the job is stopped, its rows are kept beside it."""
+    """An earlier file stays until the last row is written."""
+    suffix = output.suffix.lower()
     with atomic_write(output, keep_earlier=True) as partial:
-        try:
+        if suffix == ".parquet":
+            write_parquet(rows, partial, columns)
+        else:
             with partial.open("w", encoding="utf-8", errors="backslashreplace", newline="") as file:
-                WRITERS[output.suffix.lower()](rows, file, columns)
-        except KeyboardInterrupt:
-            kept = partial.rename(free_name(output, "stopped"))
-            say(f"The rows so far are in {kept}")
-            raise
+                TEXT_WRITERS[suffix](rows, file, columns)
 
 
 def write_table(predictions: Iterable[Prediction], classes: Sequence[object]) -> None:
@@ -87,3 +107,7 @@ def _cell(value: object) -> object:
     if isinstance(value, bool):
         return str(value).lower()
     return escape_cell(value) if isinstance(value, str) else value
+
+
+def _utf8(value: object) -> bytes | None:
+    return None if value is None else str(value).encode(errors="backslashreplace")

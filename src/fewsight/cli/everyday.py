@@ -18,15 +18,22 @@ def predict(
     output: options.RowsFile = None,
     sort_into: Annotated[Path | None, Option(help="Also copy the images into class folders here.")] = None,
     top: Annotated[int, Option(min=1, help="How many labels to give for each image.")] = 1,
+    cluster: Annotated[
+        str | None,
+        Option(metavar="ADDRESS", help="Label on a Ray cluster: HOST:PORT, auto, or local to start one."),
+    ] = None,
+    workers: Annotated[
+        int | None, Option(min=1, help="The cluster's workers. Default: one a GPU, or else one a core.")
+    ] = None,
     *,
     settings: Settings,
 ) -> None:
     """Label images from a few examples of each class."""
     from fewsight.classifier.job import label_files
+    from fewsight.cluster import choose_labeller
 
-    tally = label_files(
-        source, images, settings, output and output.expanduser(), sort_into and sort_into.expanduser(), top
-    )
+    output, sort_into = output and output.expanduser(), sort_into and sort_into.expanduser()
+    tally = label_files(source, images, settings, output, sort_into, top, choose_labeller(cluster, workers))
     counts = [f"{count} {label}" for label, count in tally.labels.most_common() if label is not None]
     unknown = f" Unknown: {tally.labels[None]}." if tally.labels[None] else ""
     say(f"Labelled {tally.labels.total() - tally.labels[None]}: {listing(counts) or 'none'}.{unknown}")

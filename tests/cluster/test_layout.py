@@ -1,0 +1,27 @@
+import pytest
+
+from fewsight import FewsightError, FewsightWarning
+from fewsight.cluster.layout import lay_out
+
+MIXED = [{}, {"CPU": 6.0}, {"CPU": 8.0, "GPU": 2.0}]
+
+
+@pytest.mark.parametrize(
+    ("nodes", "workers", "may_use_gpus", "expected"),
+    [
+        ([{"CPU": 8.0}], None, True, (8, 1, 0)),
+        ([{"CPU": 8.0}], 3, True, (3, 2, 0)),
+        ([{"CPU": 6.0}, {"CPU": 6.0}], 3, True, (3, 3, 0)),  # three of four cores would not fit
+        (MIXED, None, True, (2, 4, 1)),
+        (MIXED, None, False, (14, 1, 0)),
+    ],
+)
+def test_workers_share_the_machines(nodes, workers, may_use_gpus, expected):
+    assert lay_out(nodes, workers, may_use_gpus) == expected
+
+
+def test_a_cluster_that_has_yet_to_grow_needs_a_number_of_workers():
+    with pytest.raises(FewsightError, match="--workers"):
+        lay_out([{}], None, True)
+    with pytest.warns(FewsightWarning, match="room for 0 of the 5"):
+        assert lay_out([{}], 5, True) == (5, 1, 0)
