@@ -18,7 +18,7 @@ from pictures import write_classes
 
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 FEWSIGHT = [sys.executable, "-m", "fewsight"]
-IMAGES = 4000
+IMAGES = 3000
 PATIENCE = 180  # seconds, after which a run counts as hung
 # Each runs the shell commands that it is given, which find what it started at $ADDRESS.
 RUN_COMMANDS = "subprocess.run(sys.argv[1], shell=True, env=os.environ | {'ADDRESS': address})"
@@ -61,7 +61,6 @@ def predict(folder, tiny, monkeypatch):
     monkeypatch.chdir(folder)
     monkeypatch.setenv("HOME", str(folder))  # Ray keeps a token there
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     common = ["--backbone", str(tiny), "--top", "2", "--device", "cpu", "--no-cache"]
     return lambda arguments: ["predict", "examples", *arguments.split(), *common]
 
@@ -101,6 +100,26 @@ def rows_in_journal(output):
     return journal.read_bytes().count(b"\n") if journal.exists() else 0
 
 
+def messages(err):
+    """Without those that depend on the cache or the clock."""
+    return [line for line in err.splitlines() if not line.startswith(("Compiling", "Labelling:"))]
+
+
+def listening_addresses(process):
+    """In its network namespace, which psutil does not look into."""
+    command = [
+        "nsenter",
+        f"--target={process.pid}",
+        "--user",
+        "--net",
+        "--preserve-credentials",
+        "ss",
+        "-Hltn",
+    ]
+    addresses = (line.split()[3] for line in subprocess.check_output(command, text=True).splitlines())
+    return {address.rpartition(":")[0].strip("[]").removeprefix("::ffff:") for address in addresses}
+
+
 def is_alive(process):
     with suppress(psutil.NoSuchProcess):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
@@ -112,28 +131,23 @@ def test_killing_one_of_two_workers_leaves_exactly_the_plain_rows(predict, cli):
         pytest.skip("two workers need two cores")
     plain = cli(*predict("many"))
     with started(*FEWSIGHT, *predict("many --cluster local --workers 2")) as process:
-        # Unbuffered, as `communicate` reads. The rows do not fit in a pipe, so the job cannot end yet.
+        # Up to the first row, and unbuffered, as `communicate` reads.
         head = b""
         while head.count(b"\n") < 2:
             head += os.read(process.stdout.fileno(), 1)
         family = process.children(recursive=True)
         workers = [child for child in family if child.name().startswith("ray::Map")]
-        workers[0].kill()
-        listening = {
-            link.laddr.ip
-            for member in filter(is_alive, [process, *family])
-            if member != workers[0]
-            for link in member.net_connections()
-            if link.status == psutil.CONN_LISTEN
-        }
+        workers[0].suspend()  # holding a task, which only a retry can now finish
+        listening = listening_addresses(process)
         commands = [" ".join(member.cmdline()) for member in filter(is_alive, family)]
+        workers[0].kill()
         status, out, err = finished(process)
 
     assert len(workers) == 2
     assert (status, len(out.splitlines())) == (1, IMAGES - 1)
     assert (head.decode() + out).splitlines() == plain.out.splitlines()
-    assert err.splitlines() == ["Workers: 2. Cores each: 1.", *plain.err.splitlines()[-3:]]
-    assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
+    assert messages(err) == ["Workers: 2. Cores each: 1.", *messages(plain.err)]
+    assert listening == {"127.0.0.1"}
     assert not any("dashboard.py" in command for command in commands)
     wait_for(lambda: not any(map(is_alive, family)))
 
@@ -145,8 +159,9 @@ def test_a_job_resumes_on_a_cluster_after_a_kill_and_without_one_after_sigterm(p
             wait_for(lambda before=done: rows_in_journal("resumed.jsonl") > before)
             family = process.children(recursive=True)
             process.send_signal(stop)
+            process.wait(PATIENCE)
+            end(family)  # after SIGKILL, Ray's agents take a minute to notice
             status, _, err = finished(process)
-        wait_for(lambda family=family: not any(map(is_alive, family)))
         assert "Traceback" not in err
         assert (f"Resuming: {done} of" in err) == (stop == signal.SIGTERM)
         done = rows_in_journal("resumed.jsonl")
@@ -183,12 +198,14 @@ def test_a_running_cluster_labels_what_it_can_see_and_names_what_it_cannot(predi
         ("$ADDRESS", "Cannot use the Ray cluster"),
     ],
 )
-def test_an_address_without_a_cluster_is_one_line_of_error(predict, address, message):
+def test_an_address_without_a_cluster_is_one_line_of_error(predict, monkeypatch, address, message):
+    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # or Ray looks for this machine's address
+    monkeypatch.setenv("RAY_py_gcs_connect_timeout_s", "1")
     command = f"{shlex.join([*FEWSIGHT, *predict('few')])} --cluster {address} > /dev/null; echo $?"
     with started(sys.executable, "-c", BESIDE_A_SILENT_PORT, command) as process:
         _, out, err = finished(process)
     assert out.split() == ["2"]
-    assert [message in line for line in err.splitlines() if "Compiling" not in line] == [True], err
+    assert [message in line for line in messages(err)] == [True], err
 
 
 @pytest.mark.parametrize(
