@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from fewsight import __version__
-from fewsight.cli import checking, everyday, exporting, research, training
+from fewsight.cli import checking, everyday, exporting, research, serving, training
 from fewsight.errors import FewsightError, FewsightWarning
 from fewsight.progress import say
 
@@ -19,7 +19,7 @@ app = typer.Typer(
 for command in (
     *(everyday.demo, everyday.predict, everyday.fit),
     *(checking.evaluate, checking.explain, checking.suggest),
-    exporting.export,
+    *(serving.serve, exporting.export),
     *(research.benchmark, research.plot, training.train, training.pretrain, everyday.cache),
 ):
     app.command()(command)

@@ -1,0 +1,28 @@
+"""The command that serves the page and the HTTP API."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from fewsight.cli.settings import Settings, takes_settings
+
+SOURCE_HELP = "A folder of class folders, which may be new. A saved classifier or CSV gives predictions only."
+
+
+@takes_settings
+def serve(
+    source: Annotated[Path, Argument(help=SOURCE_HELP)] = Path("fewsight-examples"),
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes any free port.")] = 8000,
+    host: Annotated[str, Option(help="Any address but this machine's own needs a token.")] = "127.0.0.1",
+    token: Annotated[
+        str | None, Option(envvar="FEWSIGHT_TOKEN", help="A secret that every client must give.")
+    ] = None,
+    *,
+    settings: Settings,
+) -> None:
+    """Label images on a web page, and over HTTP."""
+    from fewsight.web import server
+    from fewsight.web.access import Access
+
+    server.serve(source.expanduser(), settings, Access(host, token), port)

@@ -1,0 +1,1 @@
+"""`fewsight serve`: a page for labelling by eye, and an HTTP API."""

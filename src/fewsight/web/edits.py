@@ -1,0 +1,101 @@
+"""What a user can do to a workspace."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from fewsight.errors import FewsightError
+from fewsight.images import content_hash, load_pixels
+from fewsight.storage import atomic_write
+from fewsight.web.folder import INBOX, File
+from fewsight.web.names import check_class_name, free_path
+from fewsight.web.uploads import Upload, sift
+from fewsight.web.workspace import Workspace
+
+
+def add_class(workspace: Workspace, name: str) -> None:
+    with workspace.edit(f"Made the class {name}") as edit:
+        edit.make_folder(_new_class_folder(workspace, name))
+
+
+def rename_class(workspace: Workspace, name: str, new_name: str) -> None:
+    with workspace.edit(f"Renamed {name} to {new_name}") as edit:
+        folder = workspace.class_folder(name)
+        if new_name != name:
+            edit.move(folder, _new_class_folder(workspace, new_name, instead_of=name))
+
+
+def remove_class(workspace: Workspace, name: str) -> None:
+    with workspace.edit(f"Removed the class {name}") as edit:
+        edit.discard(workspace.class_folder(name))
+
+
+def add_examples(workspace: Workspace, label: str, uploads: Sequence[Upload]) -> list[str]:
+    """Makes the class if need be. Gives the refusals."""
+    kept, refusals = sift(uploads, must_decode=True)
+    added = kept[0].name if len(kept) == 1 else f"{len(kept)} examples"
+    with workspace.edit(f"Added {added} to {label}") as edit:
+        is_new = label not in workspace.listing.classes
+        folder = _new_class_folder(workspace, label) if is_new else workspace.class_folder(label)
+        if is_new and kept:
+            edit.make_folder(folder)
+        for upload in kept:
+            if not upload.is_kept_at(place := upload.place_in(folder, flat=True)):
+                edit.write(place, upload.content)
+    return refusals
+
+
+def add_images(workspace: Workspace, uploads: Sequence[Upload]) -> list[str]:
+    """Damaged images are kept, to be listed with their cause among the labels. Gives the refusals."""
+    kept, refusals = sift(uploads, must_decode=False)
+    with workspace.changing():
+        for upload in kept:
+            if not upload.is_kept_at(place := upload.place_in(workspace.root / INBOX)):
+                # Flushing a thousand files is slow, and the user still has them all.
+                with atomic_write(free_path(place, set()), durable=False) as partial:
+                    partial.write_bytes(upload.content)
+    return refusals
+
+
+def set_label(workspace: Workspace, file_id: str, label: str) -> None:
+    """Make a picture an example of this class and of no other. A dropped image also stays in the inbox."""
+    file = workspace.file(file_id)
+    with workspace.edit(f"Labelled {file.name} as {label}") as edit:
+        target, copies = workspace.class_folder(label) / file.path.name, _examples_showing(workspace, file)
+        strays = [copy for copy in copies if copy.label != label]
+        if not copies:
+            edit.write(target, file.path.read_bytes())
+        elif strays == copies:
+            edit.move(strays.pop().path, target)
+        for stray in strays:
+            edit.discard(stray.path)
+
+
+def remove_file(workspace: Workspace, file_id: str) -> None:
+    with workspace.edit(f"Removed {workspace.file(file_id).name}") as edit:
+        edit.discard(workspace.file(file_id).path)
+
+
+def clear_images(workspace: Workspace) -> None:
+    with workspace.edit("Removed all the images to label") as edit:
+        # One by one, so that undoing can put them among any that have been dropped since.
+        for file in workspace.listing.images.values():
+            edit.discard(file.path)
+
+
+def undo(workspace: Workspace) -> None:
+    with workspace.changing():
+        workspace.history.undo()
+
+
+def _new_class_folder(workspace: Workspace, name: str, instead_of: str | None = None) -> Path:
+    check_class_name(name)
+    for other in workspace.root.glob("*"):  # whatever their case, as the folder may be copied to any disk
+        if other.name.casefold() == name.casefold() and other.name != instead_of:
+            raise FewsightError(f"There is already a {'class' if other.is_dir() else 'file'} '{other.name}'.")
+    return workspace.root / name
+
+
+def _examples_showing(workspace: Workspace, file: File) -> list[File]:
+    digest = content_hash(load_pixels(file.path, workspace.preprocessing))
+    paths = {path for each in workspace.learner.examples if each.digest == digest for path in each.paths}
+    return [each for each in workspace.listing.examples.values() if each == file or str(each.path) in paths]

@@ -1,0 +1,50 @@
+"""What is in the served folder: class folders, and a hidden one for dropped images and the trash."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from fewsight.images import UNKNOWN_FOLDER
+from fewsight.images.finding import Finder, real_path
+
+INBOX, TRASH = Path(".fewsight/inbox"), Path(".fewsight/trash")
+
+
+class File(NamedTuple):
+    id: str  # changes whenever the file does. Clients name files by this alone, never by a path.
+    path: Path
+    name: str  # within its class or the inbox
+    label: str | None  # None in the inbox
+
+
+class Listing(NamedTuple):
+    classes: list[str]  # the empty ones too
+    examples: dict[str, File]  # by id
+    images: dict[str, File]
+
+
+def list_folder(root: Path) -> Listing:
+    folders = [
+        path for path, is_folder in Finder().entries(root) if is_folder and path.name != UNKNOWN_FOLDER
+    ]
+    examples: dict[str, File] = {}
+    for folder in folders:
+        examples |= _files(folder, Finder().walk(folder, (real_path(root),)), folder.name)
+    images = _files(root / INBOX, Finder().walk(root / INBOX), None)
+    return Listing([folder.name for folder in folders], examples, images)
+
+
+def _files(folder: Path, paths: Iterable[Path], label: str | None) -> dict[str, File]:
+    files = (File(_id(path), path, path.relative_to(folder).as_posix(), label) for path in paths)
+    return {file.id: file for file in files}
+
+
+def _id(path: Path) -> str:
+    try:
+        status = path.stat()
+        stamp = f"{status.st_size} {status.st_mtime_ns}"
+    except OSError:  # a broken link, which is listed as unreadable
+        stamp = ""
+    return hashlib.sha256(os.fsencode(f"{path} {stamp}")).hexdigest()[:16]

@@ -1,0 +1,66 @@
+"""The dropped images: each encoded once, in the background, and scored again after every edit."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from threading import Event
+
+from fewsight.classifier import Prediction
+from fewsight.classifier.model import Embedded
+from fewsight.errors import FewsightError
+from fewsight.images import Preprocessing, UnreadableImage
+from fewsight.web.folder import File
+from fewsight.web.labeller import Labeller
+
+LABELS_RANKED = 3
+
+
+class Inbox:
+    """Its methods are for one thread at a time."""
+
+    def __init__(self) -> None:
+        self._worker, self._closed = ThreadPoolExecutor(1, "fewsight-inbox"), Event()
+        self._labeller: Labeller | None = None
+        self._preprocessing: Preprocessing | None = None
+        self._embedded: dict[str, Embedded | None] = {}  # by id; None while the worker has it
+        self._predictions: dict[str, Prediction] = {}
+
+    def follow(self, files: Mapping[str, File], labeller: Labeller | None) -> None:
+        if labeller is not self._labeller:
+            self._labeller, self._predictions = labeller, {}
+        if labeller and labeller.judge.model.preprocessing != self._preprocessing:
+            # The first 16-bit examples have fixed a value range, which changes the pixels of such images.
+            self._preprocessing, self._embedded = labeller.judge.model.preprocessing, {}
+        for gone in set(self._embedded).difference(files):
+            del self._embedded[gone]
+            self._predictions.pop(gone, None)
+        if labeller and (new := [file for file in files.values() if file.id not in self._embedded]):
+            self._embedded |= dict.fromkeys(file.id for file in new)
+            self._worker.submit(self._embed, labeller, new, self._embedded)
+
+    def predictions(self) -> Mapping[str, Prediction]:
+        """By id, for the images that have been encoded so far."""
+        if self._labeller:
+            ready = self._embedded.copy().items()
+            unscored = {key: image for key, image in ready if image and key not in self._predictions}
+            scored = self._labeller.classify(unscored.values(), LABELS_RANKED)
+            self._predictions.update(zip(unscored, scored, strict=True))
+        return self._predictions
+
+    def digest(self, file: File) -> str | None:
+        embedded = self._embedded.get(file.id)
+        return embedded.digest if embedded else None
+
+    def close(self) -> None:
+        self._closed.set()
+        self._worker.shutdown(cancel_futures=True)
+
+    def _embed(self, labeller: Labeller, files: list[File], results: dict[str, Embedded | None]) -> None:
+        try:
+            for file, embedded in zip(files, labeller.embed(file.path for file in files), strict=True):
+                results[file.id] = embedded
+                if self._closed.is_set():
+                    return
+        except FewsightError as error:  # or the page would wait for ever
+            for file in files:
+                failed = Embedded(file.path, "", [], UnreadableImage(file.name, str(error)))
+                results[file.id] = results.get(file.id) or failed

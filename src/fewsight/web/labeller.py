@@ -1,0 +1,26 @@
+"""A classifier as it was at one moment."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from fewsight.classifier import Prediction
+from fewsight.classifier.explanation import Explanation, explain
+from fewsight.classifier.judge import Judge
+from fewsight.classifier.model import Embedded
+from fewsight.images import ImageInput
+
+
+class Labeller(NamedTuple):
+    """Any thread may use it, even while the classifier that it came from is being edited."""
+
+    judge: Judge
+    unknown_above: float
+
+    def embed(self, images: Iterable[ImageInput]) -> Iterator[Embedded]:
+        return self.judge.model.encode(images)
+
+    def classify(self, images: Iterable[Embedded], top: int) -> Iterator[Prediction]:
+        return (self.judge.prediction(*pair, self.unknown_above, top) for pair in self.judge.stream(images))
+
+    def explain(self, image: ImageInput) -> Explanation:
+        return explain(self.judge, image, self.unknown_above)

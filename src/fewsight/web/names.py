@@ -1,0 +1,49 @@
+"""Names that come from a client, made safe to put on a disk."""
+
+import re
+from itertools import count
+from pathlib import Path, PurePath
+
+from fewsight.classifier.sorting import folder_name
+from fewsight.errors import FewsightError
+from fewsight.images.finding import is_junk
+
+MOST_BYTES = 200  # file systems allow 255, and a name may yet gain a number and a suffix
+MOST_LEVELS = 4
+
+
+def check_class_name(name: str) -> None:
+    """The folder's name is the label, so a name that would need escaping is refused."""
+    if not name.strip() or len(name.encode(errors="replace")) > MOST_BYTES:
+        raise FewsightError(f"A class needs a name, of at most {MOST_BYTES} bytes.")
+    if folder_name(name) != name or is_junk(name):
+        raise FewsightError(
+            f"'{name}' cannot be a folder's name. Leave out / \\ : * ? \" < > |, dots at either end, "
+            "and names that the system keeps for itself."
+        )
+
+
+def path_parts(sent: str) -> list[str]:
+    return [part for part in re.split(r"[/\\]", sent) if part.strip(". ")]
+
+
+def safe_path(sent: str) -> PurePath:
+    """A relative path that leads only downwards."""
+    return PurePath(*[_safe_part(part) for part in path_parts(sent)[-MOST_LEVELS:]] or ["image"])
+
+
+def numbered(path: Path, number: int) -> Path:
+    return path.with_stem(f"{path.stem}-{number}") if number > 1 else path
+
+
+def free_path(path: Path, taken: set[Path]) -> Path:
+    """The first of a.jpg, a-2.jpg and so on that is neither on the disk nor taken. It is then taken."""
+    candidates = (numbered(path, number) for number in count(1))
+    free = next(each for each in candidates if not (each in taken or each.exists() or each.is_symlink()))
+    taken.add(free)
+    return free
+
+
+def _safe_part(part: str) -> str:
+    # The end is kept, because the suffix is there. Cutting may lay bare a dot, hence the second pass.
+    return folder_name(folder_name(part).encode(errors="replace")[-MOST_BYTES:].decode(errors="ignore"))

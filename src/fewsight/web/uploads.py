@@ -1,0 +1,66 @@
+"""Files that a client sent, and which of them are worth keeping."""
+
+from collections.abc import Iterable
+from itertools import count, takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from fewsight.images import Preprocessing, UnreadableImage, formats, load_pixels, stored_size
+from fewsight.images.finding import is_junk
+from fewsight.web.names import numbered, path_parts, safe_path
+
+
+class Upload(NamedTuple):
+    name: str  # as it was sent: not to be trusted
+    content: bytes
+
+    def place_in(self, folder: Path, *, flat: bool = False) -> Path:
+        """Always with an image's suffix, so that nothing that is kept can pass for a script or a page."""
+        path = safe_path(self.name)
+        if not formats.has_readable_suffix(path.name):
+            path = path.with_name(f"{path.name}.{str(self.format).lower()}")
+        return folder / (path.name if flat else path)
+
+    def is_kept_at(self, path: Path) -> bool:
+        """Whether this very file is there already, perhaps under a number."""
+        namesakes = takewhile(Path.is_file, (numbered(path, number) for number in count(1)))
+        return any(namesake.read_bytes() == self.content for namesake in namesakes)
+
+    @property
+    def format(self) -> str | None:
+        return formats.format_of(self.content[: formats.SIGNATURE_BYTES])
+
+    @property
+    def has_too_many_pixels(self) -> bool:
+        try:
+            stored_size(self.content)
+        except UnreadableImage as error:
+            return "megapixels" in error.cause
+        return False
+
+
+def sift(uploads: Iterable[Upload], *, must_decode: bool) -> tuple[list[Upload], list[str]]:
+    """The uploads to keep, and why others are refused. System files are passed over in silence."""
+    kept, refusals = [], []
+    for upload in uploads:
+        if any(map(is_junk, path_parts(upload.name))):
+            continue
+        if fault := _wrong_kind(upload) or (must_decode and _damage(upload)):
+            refusals.append(f"{upload.name}: {fault}")
+        else:
+            kept.append(upload)
+    return kept, refusals
+
+
+def _wrong_kind(upload: Upload) -> str | None:
+    if formats.has_unsupported_suffix(upload.name):
+        return f"an unsupported format; {formats.CONVERT_ADVICE}"
+    return None if upload.format or formats.has_readable_suffix(upload.name) else "not an image"
+
+
+def _damage(upload: Upload) -> str | None:
+    try:
+        load_pixels(upload.content, Preprocessing())
+    except UnreadableImage as error:
+        return error.cause
+    return None
