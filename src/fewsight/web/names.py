@@ -16,7 +16,7 @@ def check_class_name(name: str) -> None:
     """The folder's name is the label, so a name that would need escaping is refused."""
     if not name.strip() or len(name.encode(errors="replace")) > MOST_BYTES:
         raise FewsightError(f"A class needs a name, of at most {MOST_BYTES} bytes.")
-    if folder_name(name) != name or is_junk(name):
+    if _safe_part(name) != name or is_junk(name):
         raise FewsightError(
             f"'{name}' cannot be a folder's name. Leave out / \\ : * ? \" < > |, dots at either end, "
             "and names that the system keeps for itself."

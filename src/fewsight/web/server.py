@@ -1,5 +1,6 @@
 """From a SOURCE to a running server."""
 
+import logging
 import os
 import socket
 import warnings
@@ -33,6 +34,7 @@ def serve(source: Path, settings: Mapping[str, Any], access: Access, port: int) 
     with _listen(access.host, port) as listener, open_workspace(source, settings) as workspace:
         # From here on the page shows such things, and each edit would repeat them.
         warnings.simplefilter("ignore", FewsightWarning)
+        logging.getLogger("python_multipart").setLevel(logging.ERROR)  # the client is told of its bad form
         config = uvicorn.Config(
             create_app(workspace, access, Limits()),
             log_level="warning",

@@ -34,7 +34,7 @@ function card({ name, size, key, thumbnails, images, isShown }) {
     () => browse({ label: isShown ? null : name, filter: "all" }),
     key && element("kbd", {}, key),
     element("span", { className: "name", title: name }, name),
-    images > 0 && element("span", { className: "hint" }, counted(images, "image")),
+    images > 0 && element("span", { className: "hint", title: counted(images, "image") }, images.toLocaleString("en")),
   );
   title.ariaPressed = isShown;
   const strip = element(

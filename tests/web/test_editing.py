@@ -1,0 +1,176 @@
+"""Edits, as the page makes them, and what they leave on the disk."""
+
+import csv
+import io
+import shutil
+
+import numpy as np
+import pytest
+from pictures import picture, snapshot
+from PIL import Image
+
+from fewsight import Classifier, FewsightError
+from fewsight.encoder import Encoder
+from fewsight.images import read_examples
+from fewsight.web import history
+
+
+def outside_the_trash(folder):
+    return {path: content for path, content in snapshot(folder).items() if "trash" not in path.parts}
+
+
+def sizes(client):
+    return {each["name"]: each["size"] for each in client.state()["classes"]}
+
+
+def assert_as_after_a_restart(client, restarted):
+    def rounded(state):
+        return [(i["name"], i["status"], i["label"], i["novelty"], i["confidence"]) for i in state["images"]]
+
+    assert sizes(client) == sizes(restarted)
+    assert rounded(client.state()) == [pytest.approx(row, abs=2e-3) for row in rounded(restarted.state())]
+
+
+def test_from_nothing_by_labelling_dropped_images(connect, png, tmp_path):
+    client = connect(folder := tmp_path / "new" / "birds")
+    client.drop({"trip/a.png": png("heron"), "trip/b.png": png("heron", 8), "c.png": png("egret")})
+    assert {image["status"] for image in client.state()["images"]} == {"waiting"}
+    for name, label in [("trip/a.png", "héron"), ("c.png", "=egret")]:
+        client.edit("add-class", name=label)
+        client.edit("set-label", file=client.image(name)["id"], label=label)
+        assert client.image("trip/b.png")["label"] == "héron"
+
+    assert read_examples(folder) == [(folder / "=egret/c.png", "=egret"), (folder / "héron/a.png", "héron")]
+    rows = list(csv.DictReader(io.StringIO(client.get("/page/labels.csv").text)))
+    assert [(row["path"], row["label"]) for row in rows] == [
+        ("c.png", "'=egret"),
+        ("trip/a.png", "héron"),
+        ("trip/b.png", "héron"),
+    ]
+    assert rows[0]["confidence"] == "1.0"
+
+
+def test_a_correction_encodes_only_its_own_image(connect, examples, png, monkeypatch):
+    client = connect(examples, cache=False)
+    client.drop({f"{number}.png": png("stork", number) for number in range(6)})
+    client.edit("add-class", name="stork")
+    assert {image["status"] for image in client.state()["images"]} == {"unknown"}
+    encode, encoded = Encoder.encode, []
+
+    def counted(self, images, preprocessing):
+        encoded.extend(images := list(images))
+        return encode(self, images, preprocessing)
+
+    monkeypatch.setattr(Encoder, "encode", counted)
+    client.edit("set-label", file=client.image("0.png")["id"], label="stork")
+    assert {image["label"] for image in client.state()["images"]} == {"stork"}
+    assert encoded == [examples / "stork" / "0.png"]
+
+
+def test_every_edit_matches_a_restart_and_is_undone_after_one(connect, client, examples, png):
+    client.drop({"000.png": png("heron"), "b.png": png("stork"), "c.png": png("egret")})
+    dropped, other = client.image("000.png")["id"], client.image("b.png")["id"]
+    steps = [
+        lambda: client.edit("set-label", file=dropped, label="egret"),
+        lambda: client.edit("set-label", file=dropped, label="heron"),
+        lambda: client.drop({"s.png": png("stork", 1), "twin.png": png("egret", 0)}, "stork"),
+        lambda: client.edit("rename-class", name="heron", to="Heron"),
+        lambda: client.edit("remove", file=client.image("s.png", "examples")["id"]),
+        lambda: client.edit("remove-class", name="egret"),
+        lambda: client.edit("remove", file=other),
+        lambda: client.edit("clear-images"),
+    ]
+    earlier = []
+    for step in steps:
+        earlier.append(outside_the_trash(examples))
+        step()
+        assert outside_the_trash(examples) != earlier[-1]
+        assert_as_after_a_restart(client, restarted := connect(examples))
+    assert sizes(client) == {"Heron": 4, "stork": 1}
+
+    while earlier:
+        restarted.edit("undo")
+        assert outside_the_trash(examples) == earlier.pop()
+    assert (restarted.state()["undo"], sizes(restarted)) == (None, {"egret": 3, "heron": 3})
+
+
+def test_no_file_is_replaced(client, examples, png):
+    original = (examples / "heron/000.png").read_bytes()
+    for _ in range(2):  # the same file again is not kept twice
+        client.drop({"000.png": png("heron")}, "heron")
+    assert sizes(client)["heron"] == 4
+    assert (examples / "heron/000.png").read_bytes() == original
+
+    client.edit("remove", file=client.image("000-2.png", "examples")["id"])
+    (examples / "heron/000-2.png").write_bytes(png("heron", 20))
+    client.edit("undo")
+    assert (examples / "heron/000-2.png").read_bytes() == png("heron", 20)
+    assert sizes(client)["heron"] == 5
+
+
+def test_bad_files_are_named(client, examples, png):
+    files = {"cut.png": png("heron")[:60], "notes.txt": b"text", "a.svg": b"<svg/>", "__MACOSX/._a.png": b""}
+    assert [fault.split(":")[0] for fault in client.drop(files, "heron")] == ["cut.png", "notes.txt", "a.svg"]
+    assert [fault.split(":")[0] for fault in client.drop(files)] == ["notes.txt", "a.svg"]
+    assert "truncated" in client.image("cut.png")["note"]
+    assert "truncated" in client.get("/page/labels.csv").text
+
+    (examples / "heron/by hand.png").touch()
+    assert client.image("by hand.png", "examples")["note"] == "the file is empty"
+    assert sizes(client) == {"egret": 3, "heron": 3}
+
+
+def test_removing_every_class_and_starting_again(client, examples, png):
+    client.drop({"a.png": png("stork")})
+    client.edit("remove-class", name="heron")
+    shutil.rmtree(examples / "egret")
+    assert (client.state()["ready"], client.image("a.png")["status"]) == (False, "waiting")
+    assert client.get("/page/classifier.fewsight").status_code == 409
+    client.drop({"b.png": png("stork", 1)}, "stork")
+    assert client.image("a.png")["label"] == "stork"
+
+
+def test_images_are_encoded_again_once_a_value_range_is_fixed(connect, client, examples):
+    def deep(kind, gain):
+        Image.fromarray(np.asarray(picture(kind).convert("L"), np.uint16) * gain).save(
+            file := io.BytesIO(), "PNG"
+        )
+        return file.getvalue()
+
+    client.drop({"dim.png": deep("cell", 8)})
+    client.state()
+    client.drop({"bright.png": deep("cell", 256)}, "cell")
+    assert_as_after_a_restart(client, connect(examples))
+
+
+def test_an_edit_cut_short_loses_nothing_and_can_be_undone(connect, client, examples, png, monkeypatch):
+    before, move, moved = outside_the_trash(examples), history._move, []
+
+    def move_only_once(*paths):
+        if moved:
+            raise OSError(28, "No space left on device")
+        moved.append(move(*paths))
+
+    with monkeypatch.context() as patch:
+        patch.setattr(history, "_move", move_only_once)
+        files = {"a.png": png("heron"), "b.png": png("heron", 8)}
+        assert client.send_files("/page/add-examples", files, label="heron").status_code == 507
+    assert sizes(client)["heron"] == 4
+    connect(examples).edit("undo")
+    assert outside_the_trash(examples) == before
+
+
+def test_the_downloaded_classifier_has_the_edits(client, png, tmp_path):
+    client.drop({"a.png": png("stork")}, "stork")
+    (path := tmp_path / "saved.fewsight").write_bytes(client.get("/page/classifier.fewsight").content)
+    assert Classifier.load(path).predict([png("stork", 1)]).tolist() == ["stork"]
+
+
+def test_mistakes_are_met_at_the_start(connect, examples, tmp_path):
+    with pytest.raises(FewsightError, match="Unknown method"):
+        connect(tmp_path / "new", method="autumn")
+    with pytest.raises(FewsightError, match=r"missing\.fewsight"):
+        connect(tmp_path / "missing.fewsight")
+    shutil.copytree(examples, tmp_path / "split" / "train")
+    with pytest.raises(FewsightError, match="splits"):
+        connect(tmp_path / "split")
