@@ -39,4 +39,5 @@ async def refusal(_: Request, error: Exception) -> AsciiJSON:
         case OSError():
             status = 507 if error.errno == errno.ENOSPC else 409
             return AsciiJSON({"detail": f"The folder could not be changed: {error.strerror}."}, status)
-    return AsciiJSON({"detail": str(error)}, {NotFound: 404, NotReady: 409}.get(type(error), 400))
+    status = 404 if isinstance(error, NotFound) else 409 if isinstance(error, NotReady) else 400
+    return AsciiJSON({"detail": str(error)}, status)
