@@ -143,3 +143,13 @@ def test_by_keyboard_with_a_token_and_awkward_names(page, launch, examples, tiny
 
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_a_saved_classifier_offers_no_edits(page, launch, examples, tiny, png, tmp_path):
+    Classifier.from_folder(examples, backbone=tiny).save(saved := tmp_path / "birds.fewsight")
+    (photo := tmp_path / "photo.png").write_bytes(png("heron"))
+    page.goto(launch(saved).url)
+    expect(page.locator("#fixed-note")).to_be_visible()
+    choose(page, "Choose images", [photo])
+    expect(page.locator("#choices .chosen")).to_contain_text("heron")
+    expect(page.locator("#choices button:enabled, #classes input:visible")).to_have_count(0)

@@ -22,13 +22,15 @@ async function ask(route, request) {
 
 const report = (error) => toast(error.message, { failure: true });
 
-export async function refresh(advance = false) {
+/** `dealtWith`: an image to move on from, unless the user has done so meanwhile. */
+export async function refresh(dealtWith) {
   clearTimeout(poll);
   const number = ++latestRefresh;
   const server = await ask("state").catch(report);
-  if (!server || (number !== latestRefresh && !advance)) return;
+  if (!server || (number !== latestRefresh && !dealtWith)) return;
+  const advance = Boolean(dealtWith) && dealtWith.id === store.selected?.id;
   // While labels are still coming, stay at the head of the list unless the user has left it.
-  const atHead = store.selected === store.shown[0] && isLabelling() && !advance;
+  const atHead = store.selected === store.shown[0] && (store.sending || isLabelling()) && !advance;
   update(atHead ? { server, selected: null } : { server }, advance);
   if (isLabelling()) poll = setTimeout(refresh, POLL_MILLISECONDS);
 }
@@ -36,12 +38,12 @@ export async function refresh(advance = false) {
 export const isLabelling = () => store.server?.ready && store.server.images.some((image) => image.status === "waiting");
 
 /** Resolves to whether it was done. A second edit during the first is dropped: its image was not yet in view. */
-async function edit(route, fields = {}, { advance = false, message } = {}) {
+async function edit(route, fields = {}, { dealtWith, message } = {}) {
   if (document.body.classList.contains("busy")) return false;
   document.body.classList.add("busy");
   try {
     await ask(route, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(fields) });
-    await refresh(advance);
+    await refresh(dealtWith);
     toast(message ?? store.server.undo, { undoable: !message });
     return true;
   } catch (error) {
@@ -58,14 +60,17 @@ export const renameClass = (name, to) => edit("rename-class", { name, to });
 export const removeClass = (name) => edit("remove-class", { name });
 export const clearImages = () => edit("clear-images");
 export const undo = () => store.server.undo && edit("undo", {}, { message: `Undone: ${store.server.undo}` });
-export const removeSelected = () => store.selected && edit("remove", { file: store.selected.id }, { advance: true });
+
+export function removeSelected() {
+  if (store.selected) edit("remove", { file: store.selected.id }, { dealtWith: store.selected });
+}
 
 export function labelSelected(label) {
   const image = store.selected;
   if (!image || label === undefined || !store.server.editable || image.status === "unreadable") return;
   const isSettled = ["confirmed", "example"].includes(image.status) && label === image.label && !image.note;
   if (isSettled) update({}, true);
-  else edit("set-label", { file: image.id, label }, { advance: true });
+  else edit("set-label", { file: image.id, label }, { dealtWith: image });
 }
 
 /** files: [{ file, path, label }], where those without a label are images to be labelled. */
