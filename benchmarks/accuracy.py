@@ -1,77 +1,113 @@
-"""Balanced accuracy beside the rival's, on paired draws. Usage: accuracy.py TASKS"""
+"""Balanced accuracy beside the rival's, on paired draws. TASKS is a folder of folders of class folders."""
 
-import sys
-from collections import defaultdict
-from collections.abc import Callable, Sequence
+import argparse
+from itertools import product
 from pathlib import Path
 
 import numpy as np
-import rival
 from processes import print_table
-from sklearn.metrics import recall_score
+from tasks import DRAWS, Task, cells, paired_gain, read_tasks
 
-from fewsight.encoder import Encoder, Readout, choose_hardware, find_backbone, to_half
-from fewsight.encoder.tokens import final_norm
-from fewsight.images import Preprocessing, read_examples
-from fewsight.methods.auto import Auto
+from fewsight import Classifier
+from fewsight.classifier.presets import PRESETS
+from fewsight.methods import auto, build_method
 
-DRAWS = 40
-SHOTS = {"1-shot": [1], "5-shot": [5], "10-shot": [10], "1, 3 and 15 in turn": [1, 3, 15]}
-
-
-def balanced_accuracies(
-    labels: np.ndarray, shots: Sequence[int], predict: Callable[[np.ndarray, np.ndarray], np.ndarray]
-) -> np.ndarray:
-    """For each draw. All classes take part at once, and every image that is not an example is a query."""
-    results = []
-    for draw in range(DRAWS):
-        random = np.random.default_rng(draw)
-        sizes = random.permutation(np.resize(shots, labels.max() + 1))
-        support = np.concatenate(
-            [random.permutation(np.flatnonzero(labels == c))[:k] for c, k in enumerate(sizes)]
-        )
-        queries = np.setdiff1d(np.arange(len(labels)), support)
-        results.append(100 * recall_score(labels[queries], predict(support, queries), average="macro"))
-    return np.array(results)
+SHOTS = {"1": 1, "5": 5, "10": 10, "1, 3 and 15 in turn": [1, 3, 15]}
+ADAPTED_DRAWS = 10
 
 
-def main(folder: Path) -> None:
-    tasks = sorted(task for task in folder.iterdir() if task.is_dir())
-    hardware, auto, vit = choose_hardware(), Auto(), rival.backbone()
-    final_cls = Readout("final-cls", lambda trunk: final_norm(trunk.vit, trunk.at(trunk.depth)).cls)
-    encoder = Encoder(find_backbone(), 224, [auto.readout, final_cls], hardware)
-    results: dict[tuple[str, str], list[np.ndarray]] = defaultdict(list)
-    cosines = []
-    for task in tasks:
-        examples = read_examples(task)
-        paths, labels = (
-            [e.path for e in examples],
-            np.unique([e.label for e in examples], return_inverse=True)[1],
-        )
-        encoded = [image.features for image in encoder.encode(paths, Preprocessing())]
-        pooled, compiled = map(np.stack, zip(*encoded, strict=True))
-        cls = rival.cls_tokens(paths, vit)
-        cosines += list(
-            (compiled * cls).sum(1) / np.linalg.norm(compiled, axis=1) / np.linalg.norm(cls, axis=1)
-        )
-        contenders = {
-            "The rival": lambda s, q, x=cls, y=labels: rival.fit(x[s], y[s]).predict(x[q]),
-            "fewsight": lambda s, q, x=pooled, y=labels: auto.fit(to_half(x[s]), y[s])(x[q]).argmax(1),
-        }
-        for setting, shots in SHOTS.items():
-            for name, predict in contenders.items():
-                results[setting, name].append(balanced_accuracies(labels, shots, predict))
+def ours(task: Task, shots: int | list[int], draws: int = DRAWS, **settings: object) -> list[float]:
+    return [
+        task.accuracy(q, task.answers(task.fit(s, **settings), q)[0]) for s, q in task.draws(shots, draws)
+    ]
 
-    rows: list[list[object]] = [["Examples", "", *(task.name for task in tasks), "Mean", "Paired gain"]]
-    for (setting, name), by_task in results.items():
-        gains = np.mean(by_task, 0) - np.mean(results[setting, "The rival"], 0)
-        gain = f"{gains.mean():+.1f} ± {1.96 * gains.std(ddof=1) / DRAWS**0.5:.1f}" if gains.any() else ""
-        rows.append(
-            [setting, name, *(f"{draws.mean():.1f}" for draws in by_task), f"{np.mean(by_task):.1f}", gain]
-        )
-    print_table(f"Balanced accuracy in %, mean of {DRAWS} paired draws ({hardware.precision})", rows)
-    print(f"\nCLS cosine to torch float32: mean {np.mean(cosines):.5f}, lowest {min(cosines):.5f}")
+
+def rivals(task: Task, shots: int | list[int], draws: int = DRAWS) -> list[float]:
+    return [task.accuracy(q, task.rival_probabilities(s, q)) for s, q in task.draws(shots, draws)]
+
+
+def presets(tasks: list[Task]) -> None:
+    rows: list[list[object]] = [["Shots", "", *(task.name for task in tasks), "Mean", "Paired gain"]]
+    for name, shots in SHOTS.items():
+        theirs = [rivals(task, shots) for task in tasks]
+        rows.append([name, "The rival", *cells(theirs), ""])
+        for preset in PRESETS:
+            results = [ours(task, shots, preset=preset) for task in tasks]
+            rows.append([name, preset, *cells(results), paired_gain(results, theirs)])
+    print_table(f"Balanced accuracy in %, mean of {DRAWS} paired draws", rows)
+
+
+def left_out(tasks: list[Task]) -> None:
+    """Choose `auto`'s settings on the other tasks, and test them on the one that is left out."""
+    scene_views = [(1, 1, 1, 1, 1, 0, 0, 0), (1, 1, 0, 0, 0, 0, 0, 0), (0.5, 1, 1, 1, 1, 0, 0, 0)]
+    detail_views = [(0, 0, 0, 0, 0, 0.5, 1, 1), (0, 0, 0, 0, 0, 0, 1, 0), (1, 0, 0, 0, 0, 0.5, 1, 1)]
+    grid = list(product([0.03, 0.1, 0.3], [15, 30, 60], scene_views, detail_views))
+    theirs = [rivals(task, 5) for task in tasks]
+    rows: list[list[object]] = [["", *(task.name for task in tasks), "Mean", "Paired gain"]]
+    for preset in ("balanced", "best"):
+        results = np.zeros((len(tasks), len(grid), DRAWS))
+        for number, task in enumerate(tasks):
+            everything = np.arange(len(task.labels))
+            embedded = task.embedded(task.fit(everything[:2], preset=preset), everything)
+            features = np.stack([image.features[0] for image in embedded])
+            values = auto.comparable(features[:, 0])
+            for choice, (penalty, sharpness, scene, detail) in enumerate(grid):
+                tuning = auto.Tuning(penalty, sharpness, (auto.Tuning().views[0], scene, detail))
+                for draw, (support, queries) in enumerate(task.draws(5)):
+                    blend = auto.Blend(features[support], task.labels[support], tuning)
+                    weights = (
+                        blend.ridge.weights.reshape(*blend.centre.shape, -1) * blend.scales[:, None, None]
+                    )
+                    scores = np.tensordot(values, weights, 2) - np.tensordot(blend.centre, weights, 2)
+                    results[number, choice, draw] = task.accuracy(queries, scores[queries])
+        chosen = [np.delete(results, number, 0).mean((0, 2)).argmax() for number in range(len(tasks))]
+        held_out = [results[number, choice] for number, choice in enumerate(chosen)]
+        rows.append([preset, *cells(held_out), paired_gain(held_out, theirs)])
+    print_table(f"5 shots, with the best of {len(grid)} settings on the other tasks", rows)
+
+
+def adapted(tasks: list[Task]) -> None:
+    def unadapted(task: Task, name: str, published: bool) -> list[float]:
+        results = []
+        for support, queries in task.draws(5, ADAPTED_DRAWS):
+            options = {"block": "last"} if published and name == "imaformer" else {}
+            if not results:
+                classifier = Classifier(name, options=options).fit(task.paths[:1].tolist(), [0])
+                model, everything = classifier.judge().model, np.arange(len(task.labels))
+                features = np.stack(
+                    [image.features[-1][0] for image in task.embedded(classifier, everything)]
+                )
+                method = model.method
+                if published:
+                    method = build_method(name, {}, model.backbone, model.preprocessing.size, model.hardware)
+            scorer = method.fit(features[support], task.labels[support])
+            scores = [scorer(features[rows]) for rows in np.array_split(queries, 16)]
+            results.append(task.accuracy(queries, np.concatenate(scores)))
+        return results
+
+    rows: list[list[object]] = [["", *(task.name for task in tasks), "Mean"]]
+    rows.append(["The rival", *cells([rivals(task, 5, ADAPTED_DRAWS) for task in tasks])])
+    errors: list[list[object]] = [["", *(task.name for task in tasks), "Mean"]]
+    for name in ("imaformer", "cpes", "cpea"):
+        if name != "cpea":
+            rows.append([f"{name}, as published", *cells([unadapted(task, name, True) for task in tasks])])
+        rows.append([f"{name}, neutral head", *cells([unadapted(task, name, False) for task in tasks])])
+        answers = [
+            [(q, task.answers(task.fit(s, method=name), q)[0]) for s, q in task.draws(5, ADAPTED_DRAWS)]
+            for task in tasks
+        ]
+        pairs = list(zip(tasks, answers, strict=True))
+        rows.append([f"{name}, adapted", *cells([[task.accuracy(*a) for a in each] for task, each in pairs])])
+        errors.append([name, *cells([[task.calibration_error(each)] for task, each in pairs], 3)])
+    print_table(f"5 shots, {ADAPTED_DRAWS} draws: balanced accuracy in %", rows)
+    print_table("Calibration error of the adapted methods", errors)
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]))
+    parts = {part.__name__: part for part in (presets, left_out, adapted)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tasks", type=Path, metavar="TASKS")
+    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
+    arguments = parser.parse_args()
+    for name in arguments.only:
+        parts[name](read_tasks(arguments.tasks))

@@ -3,7 +3,11 @@
 support, queries: (B, 3, H, W) normalised images. Each function gives (Q, N) scores.
 """
 
+from functools import partial
+
 import torch
+from timm.models.vision_transformer import Block
+from torch.func import functional_call
 from torch.nn.functional import cosine_similarity, cross_entropy, gelu, layer_norm, linear
 
 
@@ -20,18 +24,25 @@ def table(rows):
     return torch.stack([torch.stack(row) for row in rows])
 
 
-def imaformer(vit, support, labels, queries, scale=5.0):
-    return imaformer_on_tokens(vit, run_blocks(vit, support, -1), labels, run_blocks(vit, queries, -1), scale)
+def imaformer(vit, support, labels, queries, scale=5.0, block="last", head=None):
+    if block == "last":
+        return imaformer_on_tokens(
+            vit, run_blocks(vit, support, -1), labels, run_blocks(vit, queries, -1), scale
+        )
+    added = Block(vit.embed_dim, vit.blocks[0].attn.num_heads, qkv_bias=True)
+    weights = {name.removeprefix("added."): value for name, value in head.items()}
+    support, queries = vit.forward_features(support), vit.forward_features(queries)
+    return imaformer_on_tokens(vit, support, labels, queries, scale, partial(functional_call, added, weights))
 
 
-def imaformer_on_tokens(vit, support, labels, queries, scale=5.0):
+def imaformer_on_tokens(vit, support, labels, queries, scale=5.0, last_step=None):
     prototypes = prototypes_of(support, labels)
 
     def final_cls(pairs):
         sequences = torch.stack(
             [torch.cat([cls_owner[:1], patch_owner[1:]]) for cls_owner, patch_owner in pairs]
         )
-        return vit.norm(vit.blocks[-1](sequences))[:, 0]
+        return (last_step(sequences) if last_step else vit.norm(vit.blocks[-1](sequences)))[:, 0]
 
     rows = []
     for query in queries:
@@ -72,7 +83,7 @@ def mlp(head, name, values):
     return linear(hidden, head[f"{name}.fc2.weight"], head[f"{name}.fc2.bias"])
 
 
-def cpes(vit, support, labels, queries, m, ranking, depth, scale, head=None):
+def cpes(vit, support, labels, queries, m, ranking, depth, scale, adapter=False, head=None):
     early = depth < len(vit.blocks)
 
     def final_tokens(images):
@@ -83,7 +94,12 @@ def cpes(vit, support, labels, queries, m, ranking, depth, scale, head=None):
 
     def fused(image):
         kept = image if early else selected(vit, image, m, ranking)
-        return kept[vit.num_prefix_tokens :] + 2 * kept[0]
+        patches = kept[vit.num_prefix_tokens :] + 2 * kept[0]
+        return (
+            patches + linear(patches, head["correction.weight"], head["correction.bias"])
+            if adapter
+            else patches
+        )
 
     def score(query, prototype):
         if m == 0:

@@ -14,6 +14,7 @@ __all__ = ["Classifier", "FewsightError", "FewsightWarning", "Prediction"]
 # Nothing reports home. These libraries read their switch on import, and worker processes inherit it.
 os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("NNCF_CI", "1")
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
 

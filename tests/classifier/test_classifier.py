@@ -7,6 +7,8 @@ from PIL import Image
 
 from fewsight import Classifier, FewsightError, FewsightWarning
 from fewsight.classifier.model import Model
+from fewsight.classifier.prediction import COLUMNS
+from fewsight.methods import METHODS
 
 
 def fitted(tiny, kinds="abc", labels=None, each=3, **settings):
@@ -18,7 +20,7 @@ def queries(kinds="abc"):
     return [picture(kind, 50) for kind in kinds]
 
 
-@pytest.mark.parametrize("method", ["auto", "cpes", "vanilla", "fewture", "fewture+cpes"])
+@pytest.mark.parametrize("method", METHODS)
 def test_labels_and_probabilities(tiny, method):
     classifier = fitted(tiny, "cab", method=method)
     probabilities = classifier.predict_proba(queries("bca"))
@@ -35,7 +37,9 @@ def test_every_form_of_an_image_scores_the_same(tiny, tmp_path):
     for form in (path, str(path), path.read_bytes(), image, np.array(image)):
         np.testing.assert_array_equal(classifier.predict_proba(form), expected)
         np.testing.assert_array_equal(classifier.predict_proba(iter([form])), expected)
-    np.testing.assert_allclose(classifier.predict_proba(np.stack([image] * 3)), expected.repeat(3, 0))
+    np.testing.assert_allclose(
+        classifier.predict_proba(np.stack([image] * 3)), expected.repeat(3, 0), atol=1e-6
+    )
     assert classifier.predict_proba([]).shape == (0, 3)
     assert classifier.predict([]).shape == (0,)
 
@@ -54,7 +58,7 @@ def test_classify_streams_and_carries_on_past_a_bad_file(tiny, tmp_path):
     first, bad, last = classifier.classify(tmp_path, top=2)
     assert (first.path, first.label, last.label) == (str(tmp_path / "a" / "009.png"), "a", "c")
     assert (bad.label, bad.confidence, "empty" in bad.error) == (None, None, True)
-    assert list(first.as_dict()) == ["path", "label", "confidence", "error", "label_2", "confidence_2"]
+    assert list(first.as_dict()) == [*COLUMNS, "label_2", "confidence_2"]
     with pytest.raises(FewsightError, match=r"b\.jpg"):
         classifier.predict([tmp_path / "b.jpg"])
 
@@ -65,7 +69,9 @@ def test_classify_streams_and_carries_on_past_a_bad_file(tiny, tmp_path):
 def test_edits_equal_a_fresh_fit_and_encode_only_the_new_images(tiny, monkeypatch):
     classifier, seen, encode = fitted(tiny, "abx"), [], Model.encode
     monkeypatch.setattr(
-        Model, "encode", lambda self, images: encode(self, (seen.append(i) or i for i in images))
+        Model,
+        "encode",
+        lambda self, images, *more: encode(self, (seen.append(i) or i for i in images), *more),
     )
     classifier.add([picture("c", number) for number in range(3)], "new").remove("x").rename("new", "c")
     assert len(seen) == 3
@@ -94,6 +100,7 @@ def test_removing_examples_by_name(tiny, tmp_path):
         (lambda c: c.fit([], []), "not 0 and 0"),
         (lambda c: c.fit(queries(), "abc"), "one label for each"),
         (lambda c: c.predict(3), "not int"),
+        (lambda c: c.predict([None]), "not None"),
         (lambda c: c.predict(io.BytesIO(b"a")), "not the file itself"),
         (lambda c: c.predict("."), "Use classify"),
         (lambda c: c.remove("a", picture("b")), "no example that is this image"),

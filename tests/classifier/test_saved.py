@@ -24,7 +24,9 @@ def saved(tiny, tmp_path_factory):
     return folder / "ab.fewsight"
 
 
-@pytest.mark.parametrize(("method", "options"), [("auto", {}), ("cpes", {"m": 5, "depth": 2})])
+@pytest.mark.parametrize(
+    ("method", "options"), [("auto", {}), ("cpes", {"m": 5, "depth": 2}), ("imaformer", {})]
+)
 def test_the_same_scores_in_a_new_process_with_the_examples_deleted(tiny, tmp_path, method, options):
     examples, query = write_classes(tmp_path / "examples", "abc"), tmp_path / "query.png"
     picture("b", 9, noise=60).save(query)

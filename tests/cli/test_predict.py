@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 from pictures import picture, snapshot, write_classes
 from PIL import Image
 
-from fewsight import Classifier, Prediction
-from fewsight.classifier import writers
+from fewsight import Classifier
 from fewsight.classifier.sorting import folder_name
 
 
@@ -32,7 +31,7 @@ def rows_of(text):
 
 def test_csv_json_lines_and_python_agree(predict, tiny):
     status, out, err = predict("examples", "images")
-    assert (status, out.splitlines()[0]) == (0, "path,label,confidence,error")
+    assert (status, out.splitlines()[0]) == (0, "path,label,confidence,novelty,unknown,error")
     assert [row["label"] for row in rows_of(out)] == list("aabbcc")
     assert "Labelled 6" in err
 
@@ -150,7 +149,7 @@ def test_no_label_leads_outside_the_sorted_folder(label):
         ("gone.fewsight images", "no saved classifier"),
         ("examples/a images", "class folders"),
         ("examples empty", "no images in empty"),
-        ("examples images -o images/a/010.png", "must be a .csv or .jsonl"),
+        ("examples images -o images/a/010.png", "must be a .csv, .jsonl or .parquet"),
         ("list.csv images -o ./list.csv", "also an input"),
         ("examples images --sort-into examples", "mix with the input"),
         ("examples images --sort-into images", "mix with the input"),
@@ -158,7 +157,7 @@ def test_no_label_leads_outside_the_sorted_folder(label):
         ("examples images --sort-into list.csv", "it is a file"),
         ("examples images --method cpse", "Did you mean 'cpes'"),
         ("examples images --metod cpes", "--method"),
-        ("examples images --method cpea", "fewsight train"),
+        ("examples images --preset bset", "Did you mean 'best'"),
         ("examples images --set m", "NAME=VALUE"),
     ],
 )
@@ -171,23 +170,11 @@ def test_refusals_name_the_cause_and_touch_nothing(predict, arguments, message):
     assert message in err
 
 
-def test_stopping_keeps_both_the_earlier_output_and_the_rows_so_far(tmp_path):
-    def interrupted():
-        yield Prediction(path="a.png", label="a", confidence=0.5)
-        raise KeyboardInterrupt
-
-    (tmp_path / "labels.csv").write_text("earlier")
-    with pytest.raises(KeyboardInterrupt):
-        writers.write_file(interrupted(), tmp_path / "labels.csv", top=1)
-    earlier, stopped = sorted(tmp_path.iterdir())
-    assert (earlier.read_text(), rows_of(stopped.read_text())[0]["label"]) == ("earlier", "a")
-
-
 def test_a_terminal_gets_a_table_without_control_characters(predict, monkeypatch):
     Path("images/a/010.png").rename("images/a/\x1b[2J.png")
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     lines = predict("examples", "images").out.splitlines()
-    assert lines[0].split() == ["label", "confidence", "path"]
+    assert lines[0].split() == ["label", "confidence", "novelty", "path"]
     assert lines[1].split()[::2] == ["a", r"images/a/\x1b[2J.png"]
 
 

@@ -4,7 +4,6 @@ import literal
 import numpy as np
 import pytest
 import torch
-from sklearn.linear_model import Ridge
 from tiny import random_vit
 
 from fewsight.encoder import find_backbone
@@ -12,7 +11,7 @@ from fewsight.encoder.graph import Graph
 from fewsight.encoder.tokens import Trunk
 from fewsight.encoder.vit import load_network
 from fewsight.images import Preprocessing, load_pixels
-from fewsight.methods import METHODS, auto
+from fewsight.methods import METHODS
 from fewsight.methods.registry import method_class
 
 FORMS = {
@@ -31,7 +30,9 @@ VITS = {
 CASES = [
     *((name, {}, True) for name in FORMS),
     ("imaformer", {"scale": 12.0}, False),
+    ("imaformer", {"block": "added"}, True),
     ("cpes", {}, False),
+    ("cpes", {"adapter": True}, True),
     *(("cpes", {"m": m}, trained) for m in (0, 3, "all") for trained in (False, True)),
     *(("cpes", {"ranking": ranking}, True) for ranking in ("dot", "manhattan", "euclidean")),
     *(("cpes", {"depth": depth}, True) for depth in (1, 2)),
@@ -49,6 +50,8 @@ def both_forms(name, options, vit, support, labels, queries, trained):
     method = method_class(name)(vit, **options)
     if trained:
         method.add_head()
+    if options.get("adapter"):  # it starts at zero
+        torch.nn.init.normal_(method.correction.weight, std=0.1)
     method.eval().requires_grad_(True)
     head = {"head": method.head_parameters()} if method.head_parameters() else {}
     features = [method.readout.read(Trunk.from_images(vit, images)) for images in (support, queries)]
@@ -118,42 +121,11 @@ def test_real_weights_and_images(tasks, backbone, name, trained):
     torch.testing.assert_close(fast, slow, atol=1e-4, rtol=0)
 
 
-def test_auto_pools_what_it_names():
-    vit = random_vit(img_size=32, patch_size=8, embed_dim=24, depth=4, num_heads=3, reg_tokens=2)
-    images = torch.randn(2, 3, 32, 32, generator=torch.Generator().manual_seed(1))
-    pooled = auto.Auto().readout.read(Trunk.from_images(vit, images))[1]
-    last = vit.forward_features(images)[1]
-    expected = {"cls": last[0], "selected": literal.selected(vit, last, 8, "cosine")[3:].mean(0)}
-    for prefix, depth in (("", 4), ("middle ", 2), ("late ", 3)):
-        patches = vit.norm(literal.run_blocks(vit, images, depth))[1, 3:]
-        expected |= {f"{prefix}mean": patches.mean(0), f"{prefix}deviation": patches.std(0, correction=0)}
-    torch.testing.assert_close(pooled, torch.stack([expected[name] for name in auto.DESCRIPTORS]))
-
-
-@pytest.mark.parametrize(
-    "counts", [(1, 1, 1), (4, 4, 4), (1, 3, 9), (30, 25)]
-)  # the last has more rows than columns
-def test_auto_against_scikit_learn_with_every_example_really_left_out(counts):
-    random = np.random.default_rng(0)
-    labels, counts = np.repeat(np.arange(len(counts)), counts), np.array(counts)
-    features = random.normal(size=(len(labels) + 5, 8, 4)) + 1
-    features[5:] += random.normal(size=(len(counts), 8, 4))[labels]
-    directions, targets = (
-        features / np.linalg.norm(features, axis=2, keepdims=True),
-        np.eye(len(counts))[labels],
-    )
-
-    scores, errors = [], []
-    for view in auto.VIEWS:
-        rows = (directions * np.sqrt(view)[:, None]).reshape(len(features), -1)
-        queries, support = rows[:5], rows[5:]
-        ridge = Ridge((0.1 if counts.max() > 1 else 1.0) * support.var(0).sum())
-        scores.append(ridge.fit(support, targets).predict(queries))
-        missed = np.zeros(len(labels))
-        for left_out in np.flatnonzero(counts[labels] > 1):
-            ridge.fit(np.delete(support, left_out, 0), np.delete(targets, left_out, 0))
-            missed[left_out] = np.sum((ridge.predict(support[[left_out]]) - targets[left_out]) ** 2)
-        errors.append(np.sum(missed / counts[labels]))
-    blend = np.exp(-30 * (np.array(errors) / min(errors) - 1)) if counts.max() > 1 else np.array([0, 1, 0, 0])
-    expected = np.average(scores, axis=0, weights=blend) * (counts / counts.mean()) ** -0.6
-    np.testing.assert_allclose(auto.Auto().fit(features[5:], labels)(features[:5]), expected, atol=1e-8)
+def test_a_neutral_added_block_scores_as_vanilla_does():
+    vit, labels = small_vit(), torch.tensor([0, 1, 0, 1, 2])
+    images = torch.randn(8, 3, 32, 32, generator=torch.Generator().manual_seed(1))
+    method = method_class("imaformer")(vit, block="added")
+    method.add_head(neutral=True)
+    tokens = method.readout.read(Trunk.from_images(vit, images))
+    expected = literal.vanilla(vit, images[3:], labels, images[:3])
+    torch.testing.assert_close(method(tokens[3:], labels, tokens[:3]), expected, atol=1e-5, rtol=0)

@@ -218,6 +218,7 @@ class Classifier(Estimator):
         public, contents = state
         vars(self).update(vars(Classifier()) | public)
         if contents:
+            self.backbone = None if contents.run else self.backbone  # a run travels with the classifier
             self._restore(contents)
 
     def _contents(self) -> saved.Contents:

@@ -3,10 +3,10 @@
 import numpy as np
 
 # The prior on the softmax's sharpness, for scores in units of the examples' own lead. It grows with the
-# number of classes, and falls where the examples are so alike that chance decides between them.
+# number of classes, and falls where the examples are so few and so alike that chance decides between them.
 USUAL_SHARPNESS, CLASSES_POWER, ALIKE_POWER, ALIKE_SPREAD = 4.2, 0.48, 1.43, 0.3
 PRIOR_WIDTH = 0.6  # the deviation of its logarithm
-_CANDIDATES = np.linspace(-4, 4, 41) * PRIOR_WIDTH
+_CANDIDATES = np.linspace(-4, 4, 65)
 
 
 def softmax(logits: np.ndarray) -> np.ndarray:
@@ -14,17 +14,17 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return weights / weights.sum(-1, keepdims=True)
 
 
-def prior_sharpness(own_scores: np.ndarray, cls_spread: float) -> float:
+def prior_sharpness(own_scores: np.ndarray, cls_spread: float, shots: float) -> float:
     """own_scores: (examples, N), from a fit that includes them. Methods score on very different scales."""
     classes = own_scores.shape[1]
     lead = np.mean(own_scores.max(1) - own_scores.mean(1)) * classes / max(classes - 1, 1)
-    distinctness = np.tanh(cls_spread / ALIKE_SPREAD) ** ALIKE_POWER
+    distinctness = np.tanh(cls_spread / ALIKE_SPREAD) ** (ALIKE_POWER / shots)
     return float(USUAL_SHARPNESS * classes**CLASSES_POWER * max(distinctness, 0.1) / max(lead, 1e-6))
 
 
 def fitted_sharpness(prior: float, held_out_scores: np.ndarray, labels: np.ndarray) -> float:
     """The factor from scores to logits: its posterior mean, in logarithms, given the held-out examples."""
-    evidence = -0.5 * (_CANDIDATES / PRIOR_WIDTH) ** 2
+    evidence = -4.5 * np.log1p((_CANDIDATES / PRIOR_WIDTH) ** 2 / 8)  # Student's t: it may be far off
     for index, sharpness in enumerate(prior * np.exp(_CANDIDATES)):
         right = softmax(sharpness * held_out_scores)[np.arange(len(labels)), labels]
         evidence[index] += np.log(right + 0.01 / held_out_scores.shape[1]).sum()  # one may be mislabelled

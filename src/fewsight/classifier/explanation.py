@@ -9,7 +9,7 @@ from fewsight.classifier.evaluation import Picture, pictures_of
 from fewsight.classifier.judge import Judge
 from fewsight.classifier.model import Embedded, stacked
 from fewsight.classifier.prediction import Prediction
-from fewsight.images import ImageInput, load_pixels
+from fewsight.images import ImageInput, Preprocessing, load_pixels
 
 TRIALS, SHARE_GREYED, GREY = 64, 0.1, 128
 SHARE_BY_ATTENTION = 0.7  # of the trials' patches; the rest are drawn evenly
@@ -23,7 +23,8 @@ class Neighbour(NamedTuple):
 
 class Explanation(NamedTuple):
     prediction: Prediction
-    pixels: np.ndarray  # (H, W, 3), as the encoder saw them
+    image: ImageInput
+    preprocessing: Preprocessing
     relevance: np.ndarray  # (rows, columns): how far greying each patch lowers the label's logit
     method_maps: dict[str, np.ndarray]  # by title, what the method itself looked at: (rows, columns)
     neighbours: list[Neighbour]  # the nearest examples first
@@ -51,7 +52,14 @@ def explain(judge: Judge, image: ImageInput, unknown_above: float) -> Explanatio
     members = np.stack([e.features[-1][0] for e in judge.examples if e.label == prediction.label])
     maps = judge.method.maps(members, embedded.features[-1])
     maps = {title: values.reshape(attention.shape) for title, values in maps.items()}
-    return Explanation(prediction, pixels, _relevance(losses, attention), maps, _neighbours(judge, embedded))
+    return Explanation(
+        prediction,
+        image,
+        judge.model.preprocessing,
+        _relevance(losses, attention),
+        maps,
+        _neighbours(judge, embedded),
+    )
 
 
 def greyed(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:

@@ -15,9 +15,11 @@ from fewsight.classifier.novelty import Novelty
 from fewsight.classifier.prediction import Prediction
 from fewsight.methods import Method, Scorer
 from fewsight.methods.auto import Auto, Blend
+from fewsight.threads import one_blas_thread
 
 IMAGES_SCORED_AT_ONCE = 16
 EXAMPLES_FOR_LEAD, EXAMPLES_FOR_CALIBRATION = 32, 400
+EXAMPLES_WORTH_THREADS = 1000
 FOLDS = 5
 
 
@@ -37,13 +39,17 @@ class Judge:
         index = {label: number for number, label in enumerate(self.classes)}
         self.labels = np.array([index[example.label] for example in examples])
         copies = min(len(example.features[0]) for example in examples)
-        self.blend = Blend(np.stack([example.features[0][:copies] for example in examples]), self.labels)
-        self.novelty = Novelty(self.blend)
+        with one_blas_thread(len(examples) * copies < EXAMPLES_WORTH_THREADS):
+            self.blend = Blend(np.stack([example.features[0][:copies] for example in examples]), self.labels)
+        self.novelty = Novelty(self.blend, self.labels)
 
         self.method: Method = self._adapted(head) if model.adapts else model.method
         self.scorer: Scorer = self.blend if self._is_auto else self.method.fit(self._features, self.labels)
+        shots = len(examples) / len(self.classes)
         some = _spread_over(np.arange(len(examples)), EXAMPLES_FOR_LEAD)
-        prior = prior_sharpness(self.scorer(self._features[some]), self.blend.spreads[0])
+        with one_blas_thread():
+            own_scores = self.scorer(self._features[some])
+        prior = prior_sharpness(own_scores, self.blend.spreads[0], shots)
         some = _spread_over(self.checkable, EXAMPLES_FOR_CALIBRATION)
         self.sharpness = fitted_sharpness(prior, self.held_out_scores(some), self.labels[some])
 
@@ -95,8 +101,9 @@ class Judge:
 
     def _verdicts(self, images: Sequence[Embedded]) -> Iterator[Verdict]:
         descriptors, own = (np.stack([image.features[part][0] for image in images]) for part in (0, -1))
-        novelty = self.novelty(self.blend.embed(descriptors))
-        return map(Verdict, softmax(self.sharpness * self.scorer(own)), novelty.tolist())
+        with one_blas_thread():
+            novelty, scores = self.novelty(self.blend.embed(descriptors)), self.scorer(own)
+        return map(Verdict, softmax(self.sharpness * scores), novelty.tolist())
 
     @property
     def _is_auto(self) -> bool:

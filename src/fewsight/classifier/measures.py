@@ -20,7 +20,7 @@ class Bin(NamedTuple):
 
     low: float
     high: float
-    count: int  # type: ignore[assignment]
+    size: int
     confidence: float
     accuracy: float
 
@@ -56,4 +56,4 @@ def reliability(confidence: np.ndarray, right: np.ndarray) -> list[Bin]:
 
 def calibration_error(bins: list[Bin]) -> float:
     """The mean gap between confidence and accuracy."""
-    return float(np.average([abs(b.confidence - b.accuracy) for b in bins], weights=[b.count for b in bins]))
+    return float(np.average([abs(b.confidence - b.accuracy) for b in bins], weights=[b.size for b in bins]))

@@ -4,8 +4,8 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, replace
-from functools import cache
+from dataclasses import asdict, dataclass, field, replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +23,9 @@ from fewsight.methods.registry import adapting_method, build_method
 
 # The copies of an example, in the order that `auto` expects.
 COPIES: tuple[Callable[[np.ndarray], np.ndarray], ...] = (np.asarray, np.fliplr, np.rot90, np.flipud)
+
+_latest_encoder = lru_cache(maxsize=1)(Encoder)  # cross-validation and the page fit again and again
+_ONE_AT_A_TIME = threading.Lock()
 
 
 class Embedded(NamedTuple):
@@ -44,7 +47,7 @@ class Model:
     preprocessing: Preprocessing
     hardware: Hardware
     caches: bool
-    encoder: Callable[[], Encoder]  # made on first use: renaming a class needs none
+    _encoder: list[Encoder] = field(default_factory=list, compare=False)  # shared with this model's copies
 
     @classmethod
     def create(
@@ -65,12 +68,15 @@ class Model:
         found = find_backbone(
             chosen.backbone if backbone is None else backbone, saved.backbone_sha256 if saved else None
         )
+        # A saved classifier keeps to its examples' arithmetic as far as this machine allows.
+        quantises = saved.precision == "int8" if saved else chosen.quantises and found.name == chosen.backbone
+        if precision == "auto" and quantises and hardware.runtime == "openvino":
+            hardware = replace(hardware, precision="int8")
         name, preprocessing = name or method_for(found), found.preprocessing(transform)
         preprocessing = saved.preprocessing if saved else replace(preprocessing, size=chosen.size_for(found))
         adapting = adapting_method(name, options, found, preprocessing.size, hardware)
         method = adapting or build_method(name, options, found, preprocessing.size, hardware)
-        encoder = _once(lambda: Encoder(found, preprocessing.size, [*_readouts(method), ATTENTION], hardware))
-        return cls(name, method, bool(adapting), preset, found, preprocessing, hardware, caches, encoder)
+        return cls(name, method, bool(adapting), preset, found, preprocessing, hardware, caches)
 
     @classmethod
     def restore(
@@ -93,7 +99,7 @@ class Model:
     @property
     def readouts(self) -> list[Readout]:
         """The descriptors of `auto`, which serve every method for novelty, and then any of its own."""
-        return _readouts(self.method)
+        return list(dict.fromkeys([Auto().readout, self.method.readout]))
 
     @property
     def settings(self) -> Settings:
@@ -123,6 +129,16 @@ class Model:
         ]:
             raise FewsightError(f"The classifiers cannot be merged: they differ in {listing(differences)}.")
         return shared
+
+    def encoder(self) -> Encoder:
+        """Made on first use: renaming a class needs none."""
+        with _ONE_AT_A_TIME:
+            if not self._encoder:
+                readouts = (*self.readouts, ATTENTION)
+                self._encoder.append(
+                    _latest_encoder(self.backbone, self.preprocessing.size, readouts, self.hardware)
+                )
+        return self._encoder[0]
 
     def check_room(self, examples: int) -> None:
         check_example_count(self.name, self.method, examples)
@@ -168,17 +184,3 @@ def _checked(image: ImageInput) -> ImageInput:
     if image is None:  # the encoder would take it for an image to pass over
         raise FewsightError("Images must be paths, PIL images or arrays, not None.")
     return image
-
-
-def _readouts(method: Method) -> list[Readout]:
-    return list(dict.fromkeys([Auto().readout, method.readout]))
-
-
-def _once(make: Callable[[], Encoder]) -> Callable[[], Encoder]:
-    lock, made = threading.Lock(), cache(make)
-
-    def locked() -> Encoder:
-        with lock:
-            return made()
-
-    return locked

@@ -5,27 +5,30 @@ import numpy as np
 from fewsight.methods.auto import Blend
 
 UNKNOWN_ABOVE = 1.0
-DISTANCE_WEIGHT = 0.7
-EDGE = 1.6  # deviations above the held-out examples' mean
-USUAL_DEVIATION, PRIOR_EXAMPLES = 0.27, 6
-LONE_VARIANCE = 2.0  # what to expect of a second picture of the thing in a single example
+DISTANCE_WEIGHT = 1.2
+EDGE = 1.63  # deviations above the held-out examples' mean
+USUAL_DEVIATION, PRIOR_EXAMPLES = 0.37, 6
+# A class's only example, when held out, is of an unknown class. A picture of a known one is this much
+# less odd, and varies less, as one example claims little.
+LONE_EXCESS, LONE_DEVIATION = 0.12, 0.29
+SINGLE_VARIANCE = 2.0  # to expect of a second picture of the thing, when there is one example in all
 
 
 class Novelty:
     """An image is new if it lies far from the flat that the examples span, and no class claims it."""
 
-    def __init__(self, blend: Blend) -> None:
-        self.blend, ridge = blend, blend.ridge
-        if len(ridge.held_out_variance) == 1:
-            own = _oddness(np.array([LONE_VARIANCE]), np.ones((1, 1)))
+    def __init__(self, blend: Blend, labels: np.ndarray) -> None:
+        self.blend, is_lone = blend, np.bincount(labels)[labels] == 1
+        if len(labels) == 1:
+            self._own = _oddness(np.array([SINGLE_VARIANCE]), np.ones((1, 1)))
         else:
-            own = _oddness(ridge.held_out_variance, blend.held_out_scores)
-        self._own = own
-        # Stray examples must not widen the edge without bound.
-        own = np.minimum(own, np.median(own) + 4 * USUAL_DEVIATION)
-        squares = np.square(own - own.mean()).sum() + PRIOR_EXAMPLES * USUAL_DEVIATION**2
-        self.centre = float(own.mean())
-        self.width = EDGE * float(np.sqrt(squares / (len(own) - 1 + PRIOR_EXAMPLES) * (1 + 1 / len(own))))
+            self._own = _oddness(blend.ridge.held_out_variance, blend.held_out_scores) - LONE_EXCESS * is_lone
+        usual = LONE_DEVIATION if is_lone.all() else USUAL_DEVIATION
+        own = np.minimum(self._own, np.median(self._own) + 4 * usual)  # a stray must not widen the edge much
+        variance = (np.square(own - own.mean()).sum() + PRIOR_EXAMPLES * usual**2) / (
+            len(own) - 1 + PRIOR_EXAMPLES
+        )
+        self.centre, self.width = float(own.mean()), EDGE * float(np.sqrt(variance * (1 + 1 / len(own))))
 
     @property
     def held_out(self) -> np.ndarray:

@@ -12,8 +12,9 @@ DEFAULT_PRESET = "balanced"
 class Preset(NamedTuple):
     backbone: str
     size: int  # in pixels, for the backbones named here
-    other_sizes_divided_by: int
-    turns_examples: bool
+    other_sizes_divided_by: int = 1
+    quantises: bool = False  # to int8, on a CPU, with the preset's own backbone
+    turns_examples: bool = False
 
     def size_for(self, backbone: Backbone) -> int:
         if backbone.name in (DEFAULT_BACKBONE, LARGER_BACKBONE):
@@ -22,9 +23,9 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "fast": Preset(DEFAULT_BACKBONE, 140, 2, False),
-    "balanced": Preset(DEFAULT_BACKBONE, 196, 1, False),
-    "best": Preset(LARGER_BACKBONE, 210, 1, True),
+    "fast": Preset(DEFAULT_BACKBONE, 154, other_sizes_divided_by=2, quantises=True),
+    "balanced": Preset(DEFAULT_BACKBONE, 196),
+    "best": Preset(LARGER_BACKBONE, 210, turns_examples=True),
 }
 
 

@@ -1,5 +1,6 @@
 """Copy labelled images into class folders, never overwriting a file."""
 
+import os
 import re
 import shutil
 from collections import Counter
@@ -10,6 +11,7 @@ from pathlib import Path
 from fewsight.classifier.prediction import Prediction
 from fewsight.errors import FewsightError
 from fewsight.images import OUTPUT_MARKER, UNKNOWN_FOLDER, content_hash
+from fewsight.storage import atomic_write
 
 # What would leave the folder, hide it, or fail on Windows.
 _UNSAFE = re.compile(
@@ -60,11 +62,7 @@ class Sorter:
 
 
 def _copy_new(image: Path, target: Path) -> None:
-    copy = target.open("xb")
-    try:
-        with copy, image.open("rb") as original:
-            shutil.copyfileobj(original, copy)
-    except BaseException:
-        target.unlink()
-        raise
-    shutil.copystat(image, target)
+    if os.path.lexists(target):
+        raise FileExistsError(target)
+    with atomic_write(target, durable=False) as partial:  # so that a kill leaves no half of a picture
+        shutil.copy2(image, partial)

@@ -84,7 +84,7 @@ def _classes(evaluation: Evaluation) -> list[str]:
 
 def _calibration(evaluation: Evaluation) -> list[str]:
     rows = [
-        f"  {b.low:4.0%} to {b.high:4.0%} {b.count:7} {b.confidence:9.0%} {b.accuracy:6.0%}"
+        f"  {b.low:4.0%} to {b.high:4.0%} {b.size:7} {b.confidence:9.0%} {b.accuracy:6.0%}"
         for b in evaluation.reliability
     ]
     heading = "  Confidence    Images  Expected  Right"

@@ -16,7 +16,7 @@ SOURCE_HELP = "A folder of class folders, a CSV of path,label, or a saved classi
 Source = Annotated[Path, Argument(help=SOURCE_HELP)]
 Images = Annotated[list[Path], Argument(help="Images, or folders of them.")]
 RowsFile = Annotated[
-    Path | None, Option("--output", "-o", help="A .csv or .jsonl file. Default: standard output.")
+    Path | None, Option("--output", "-o", help="A .csv, .jsonl or .parquet file. Default: standard output.")
 ]
 Preset = Annotated[str | None, Option(metavar="NAME", help="fast, balanced (the default) or best.")]
 Method = Annotated[str | None, Option(metavar="NAME", help=f"{METHOD_NAMES}.")]
@@ -39,7 +39,8 @@ Transform = Annotated[
 ]
 Device = Annotated[str | None, Option(metavar="NAME", help="auto (the default), cpu, cuda, cuda:N or mps.")]
 Precision = Annotated[
-    str | None, Option(metavar="NAME", help="auto (bfloat16 where the device has it), bfloat16 or float32.")
+    str | None,
+    Option(metavar="NAME", help="auto (bfloat16 where the device has it), bfloat16, float32 or int8."),
 ]
 
 Data = Annotated[Path, Argument(help="A benchmark's data, or any folder of class folders.")]

@@ -1,6 +1,5 @@
 """The command that serves the page and the HTTP API."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
@@ -23,8 +22,6 @@ def serve(
     settings: Settings,
 ) -> None:
     """Label images on a web page, and over HTTP."""
-    # Before NumPy loads. Its threads spin while the encoder has the cores, and scoring then takes seconds.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from fewsight.web import server
     from fewsight.web.access import Access
 

@@ -1,7 +1,6 @@
 """The CPU runtime: the torch graph, compiled once by OpenVINO and cached."""
 
 import hashlib
-import os
 import platform
 import warnings
 from collections import deque
@@ -15,8 +14,9 @@ from fewsight.encoder.backbone import Backbone
 from fewsight.encoder.readout import Readout
 from fewsight.progress import working
 from fewsight.storage import atomic_write, cache_folder
+from fewsight.threads import thread_limit
 
-GRAPH_VERSION = 1  # raise it when `Graph` or `Trunk` computes something else
+GRAPH_VERSION = 2  # raise it when `Graph` or `Trunk` computes something else
 
 
 @cache
@@ -33,15 +33,17 @@ class CompiledRuntime:
 
     def __init__(self, backbone: Backbone, size: int, readouts: Sequence[Readout], precision: str) -> None:
         self._idle: list[ov.InferRequest] = []  # shared between calls and threads
-        settings = {
+        settings: dict[str, object] = {
             "PERFORMANCE_HINT": "THROUGHPUT",
-            "INFERENCE_PRECISION_HINT": {"bfloat16": "bf16", "float32": "f32"}[precision],
+            "INFERENCE_PRECISION_HINT": "bf16"
+            if precision != "float32" and "BF16" in cpu_capabilities()
+            else "f32",
             "ENABLE_CPU_PINNING": False,  # the cores are shared with the decoders, and with other programs
         }
-        made_from = (backbone.sha256, size, [readout.name for readout in readouts], GRAPH_VERSION)
+        made_from = (backbone.sha256, size, precision, [readout.name for readout in readouts], GRAPH_VERSION)
         made_for = (settings, ov.get_version(), platform.machine(), cpu_capabilities())
         key = hashlib.sha256(repr((made_from, made_for)).encode()).hexdigest()[:32]
-        if threads := os.environ.get("FEWSIGHT_THREADS"):  # not in the key: one graph serves any number
+        if threads := thread_limit():  # not in the key: one graph serves any number
             settings["INFERENCE_NUM_THREADS"] = threads
         path = cache_folder("graphs") / f"{key}.blob"
         try:
@@ -50,7 +52,9 @@ class CompiledRuntime:
             self._model = _core().import_model(self._blob, "CPU", settings)
         except (FileNotFoundError, ValueError, RuntimeError):  # not cached yet, or damaged
             with working(f"Compiling {backbone.name} for this CPU (once)"):
-                self._model = _core().compile_model(_convert(backbone, size, readouts), "CPU", settings)
+                self._model = _core().compile_model(
+                    _convert(backbone, size, readouts, precision), "CPU", settings
+                )
                 with atomic_write(path) as partial:
                     partial.write_bytes(self._model.export_model().getbuffer())
 
@@ -87,14 +91,19 @@ class CompiledRuntime:
             return self._model.create_infer_request()
 
 
-def _convert(backbone: Backbone, size: int, readouts: Sequence[Readout]) -> ov.Model:
+def _convert(backbone: Backbone, size: int, readouts: Sequence[Readout], precision: str) -> ov.Model:
     import torch
 
     from fewsight.encoder.graph import Graph
     from fewsight.encoder.vit import load_network
 
-    graph = Graph(load_network(backbone, size), readouts).eval()
+    graph = Graph(load_network(backbone, size), readouts).conditioned()
     example = torch.zeros(1, size, size, 3, dtype=torch.uint8)
     with torch.no_grad(), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer warns of each shape that it fixes, and all are fixed
-        return ov.convert_model(graph, example_input=example, input=[list(example.shape)])
+        model = ov.convert_model(graph, example_input=example, input=[list(example.shape)])
+        if precision != "int8":
+            return model
+        from fewsight.encoder.quantised import quantise
+
+        return quantise(model, graph, size, may_saturate="BF16" not in cpu_capabilities())

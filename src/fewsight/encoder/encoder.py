@@ -39,7 +39,9 @@ class Encoder:
             from fewsight.encoder.graph import Graph
             from fewsight.encoder.vit import load_network
 
-            self._runtime = EagerRuntime(Graph(load_network(backbone, size), readouts), hardware)
+            self._runtime = EagerRuntime(
+                Graph(load_network(backbone, size), readouts).conditioned(), hardware
+            )
 
     def encode(self, images: Iterable[ImageInput | None], preprocessing: Preprocessing) -> Iterator[Encoded]:
         """One result for each image, in order, holding only a few images at a time. None passes through."""

@@ -9,21 +9,23 @@ from dataclasses import dataclass
 
 from fewsight.errors import FewsightError, check_name
 
-PRECISIONS = ("auto", "bfloat16", "float32")
+PRECISIONS = ("auto", "bfloat16", "float32", "int8")
 
 
 @dataclass(frozen=True)
 class Hardware:
     device: str  # as torch names it
-    precision: str  # "bfloat16" or "float32"
+    precision: str  # "bfloat16", "float32" or, for the encoder's linear layers, "int8"
     runtime: str  # "openvino" or "torch"
 
     def autocast(self, enabled: bool = True) -> AbstractContextManager[object]:
         """Run torch's matrix products at this precision."""
         import torch
 
-        reduced = enabled and self.precision == "bfloat16"
-        return torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=reduced)
+        reduced = (
+            _has_bfloat16("cpu", "openvino") if self.precision == "int8" else self.precision == "bfloat16"
+        )
+        return torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=enabled and reduced)
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
@@ -35,7 +37,9 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
         raise FewsightError(f"There is no device '{device}' here. Choose from: {', '.join(['cpu', *gpus])}.")
 
     runtime = "openvino" if device == "cpu" and importlib.util.find_spec("openvino") else "torch"
-    if precision != "float32":
+    if precision == "int8" and runtime != "openvino":
+        raise FewsightError("int8 runs only on a CPU, through OpenVINO. Use bfloat16 or float32.")
+    if precision in ("auto", "bfloat16"):
         supported = _has_bfloat16(device, runtime)
         if precision == "bfloat16" and not supported:
             raise FewsightError(f"The device '{device}' has no bfloat16 arithmetic. Use float32.")

@@ -12,6 +12,7 @@ from PIL import Image
 from fewsight.images.loading import load_pixels
 from fewsight.images.preprocessing import Preprocessing
 from fewsight.images.sources import ImageInput, UnreadableImage
+from fewsight.threads import thread_limit
 
 MOST_THREADS = 8
 MOST_IMAGES_AHEAD = 32
@@ -33,7 +34,7 @@ def decode_ahead(
 
     None passes through, with neither pixels nor an error.
     """
-    pool = ThreadPoolExecutor(min(MOST_THREADS, os.cpu_count() or 1), "fewsight-decode")
+    pool = ThreadPoolExecutor(min(MOST_THREADS, thread_limit() or os.cpu_count() or 1), "fewsight-decode")
     ahead: deque[tuple[Future[Decoded], int]] = deque()
     try:
         for image in images:

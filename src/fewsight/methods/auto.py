@@ -29,11 +29,6 @@ DESCRIPTORS = (
     "peaked deviation",
 )
 DIRECTIONS = 4  # the first descriptors, which are not deviations
-VIEWS = {
-    "object": (1, 0, 0, 0, 0, 0, 0.3, 0),
-    "scene": (1, 1, 1, 1, 1, 0, 0, 0),
-    "detail": (0, 0, 0, 0, 0, 0.5, 1, 1),
-}
 SMALLEST = 1e-4  # of lengths and deviations
 MOST_EXAMPLES_TO_CHOOSE = 600  # more say no more about which view suits the task
 # Ridge gives a class with more examples higher scores on any image. This power of its size evens them.
@@ -60,6 +55,12 @@ ATTENTION = Readout("cls-attention", _attention)  # (B, rows, columns)
 class Tuning(NamedTuple):
     penalty: float = 0.1  # as a share of the examples' variance
     sharpness: float = 30  # how strongly the blend favours the view with the least error
+    # The weight of each descriptor in each view.
+    views: tuple[tuple[float, ...], ...] = (
+        (1, 0, 0, 0, 0, 0, 0.3, 0),  # the object
+        (1, 1, 1, 1, 1, 0, 0, 0),  # the scene
+        (0, 0, 0, 0, 0, 0.5, 1, 1),  # the detail that draws attention
+    )
     one_shot_blend: tuple[float, ...] = (0.7, 0.15, 0.15)  # with one example a class, none can be left out
     one_shot_penalty: float = 1.0
 
@@ -90,7 +91,7 @@ class Blend:
         values = comparable(features)
         lone = len(labels) == 1
         self.spreads = np.array(USUAL_SPREADS) if lone else values[:, 0].var(0, ddof=1).sum(1) + 1e-9
-        views = np.array(list(VIEWS.values()))
+        views = np.array(tuning.views)
         views = views / views.sum(1, keepdims=True) / self.spreads * len(labels) / max(len(labels) - 1, 1)
 
         if counts.max() == 1:

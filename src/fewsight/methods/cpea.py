@@ -8,7 +8,7 @@ from timm.models import VisionTransformer
 from torch import Tensor, nn
 
 from fewsight.encoder.tokens import Tokens, final_norm
-from fewsight.methods.dense import DROPOUT, DenseScorer, class_aware_patches
+from fewsight.methods.dense import CLASS_GROUPS, DROPOUT, DenseScorer, class_aware_patches
 from fewsight.methods.selection import Selection
 from fewsight.methods.token_method import TokenMethod, class_means, unit
 
@@ -49,7 +49,7 @@ class Cpea(TokenMethod):
 
     def score(self, absorbed: Tensor, queries: Tokens) -> Tensor:
         patches = _centred_directions(self._adapted(queries))
-        return torch.stack([self.scorer(prototype, patches) for prototype in absorbed], 1)
+        return torch.cat([self.scorer(group, patches) for group in absorbed.chunk(CLASS_GROUPS)]).T
 
 
 class CpeaWithCpes(Cpea):

@@ -9,11 +9,9 @@ from torch import Tensor, nn
 from fewsight.encoder import Readout
 from fewsight.encoder.tokens import Tokens, Trunk, final_norm
 from fewsight.errors import FewsightError
-from fewsight.methods.dense import DenseScorer, class_aware_patches, second_moments
+from fewsight.methods.dense import CLASS_GROUPS, DenseScorer, class_aware_patches, second_moments
 from fewsight.methods.selection import Selection, keep_patches
 from fewsight.methods.token_method import TokenMethod, class_means, cosines, unit
-
-CLASS_GROUPS = 16
 
 
 class Cpes(TokenMethod):
@@ -87,5 +85,4 @@ class Cpes(TokenMethod):
         if self.scorer is None:
             return second_moments(fused) @ absorbed.T
         patches = unit(fused)
-        # All classes at once would take too much memory, and one at a time too large an exported graph.
         return torch.cat([self.scorer(patches, group) for group in absorbed.chunk(CLASS_GROUPS)], 1)

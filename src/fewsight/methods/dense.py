@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from fewsight.encoder.tokens import Tokens
 from fewsight.methods.token_method import unit
 
+CLASS_GROUPS = 16  # all classes at once take too much memory, and one at a time too large an exported graph
 DROPOUT = 0.1
 HIDDEN_UNITS = 256
 NEUTRAL_SCALE, NEUTRAL_GAIN = 30.0, 5.0  # from the mean similarity to the logit, and to a hidden unit

@@ -39,13 +39,13 @@ class Imaformer(TokenMethod):
     def add_head(self, neutral: bool = False) -> None:
         if self.block == "added":
             last: Any = self.vit.blocks[-1]
-            self.added: Any = Block(self.vit.embed_dim, last.attn.num_heads, qkv_bias=True)
-            self.cls_row = ClsRow(self.added, nn.Identity())
+            added: Any = Block(self.vit.embed_dim, last.attn.num_heads, qkv_bias=True)
+            self.added, self.cls_row = added, ClsRow(added, nn.Identity())
             if neutral:
                 # It attends to patches like the CLS token, but adds nothing: the scores are Vanilla's.
-                attention = self.added.attn
+                attention = added.attn
                 attention.qkv.weight.data = torch.eye(self.vit.embed_dim).repeat(3, 1)
-                outputs = (*attention.proj.parameters(), *self.added.mlp.fc2.parameters())
+                outputs = (*attention.proj.parameters(), *added.mlp.fc2.parameters())
                 for parameter in (attention.qkv.bias, *outputs):
                     nn.init.zeros_(parameter)
 

@@ -1,0 +1,125 @@
+"""An explanation as one picture."""
+
+import io
+import warnings
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from PIL import Image
+
+from fewsight.classifier.explanation import Explanation, Neighbour
+from fewsight.classifier.job import listed_images
+from fewsight.classifier.sources import open_sources
+from fewsight.errors import FewsightError, warn
+from fewsight.figures.canvas import literal
+from fewsight.figures.overlay import picture_seen, spotlight
+from fewsight.images import OUTPUT_MARKER, UnreadableImage
+from fewsight.progress import say, track
+from fewsight.storage import atomic_write
+
+SIDE = 448  # pixels
+INK, FAINT, SAME, OTHER = "#1d2330", "#667085", "#067647", "#b54708"
+
+
+def explain_files(
+    source: Path, inputs: Sequence[Path], settings: Mapping[str, Any], folder: Path, pictures: Path | None
+) -> int:
+    """Write a picture for each image into the folder. Gives the number of unreadable images."""
+    if not (folder / OUTPUT_MARKER).exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise FewsightError(f"{folder} holds other files. Give the explanations a new folder with -o.")
+    paths = listed_images(inputs, [folder])
+    classifier = open_sources([source], settings, [folder], pictures)
+    unreadable, names = len(classifier.skipped_), Counter[str]()
+    for path in track(paths, "Explaining", len(paths)):
+        try:
+            explanation = classifier.explain(path)
+            figure = explanation_figure(explanation)
+        except UnreadableImage as error:
+            warn(str(error))
+            unreadable += 1
+            continue
+        stem = Path(path).stem[:60]
+        names[stem.casefold()] += 1
+        number = names[stem.casefold()]
+        target = folder / f"{stem}.why{f'-{number}' * (number > 1)}.png"
+        with atomic_write(target, keep_earlier=True) as partial:
+            (folder / OUTPUT_MARKER).touch()  # so that these are never read back as input
+            partial.write_bytes(_png(figure))
+        say(f"{path}: {_verdict(explanation)}. See {target}")
+    return unreadable
+
+
+def explanation_figure(explanation: Explanation) -> Figure:
+    """Above, the image and what decided its label. Below, the nearest examples."""
+    picture = picture_seen(explanation.image, explanation.preprocessing, SIDE)
+    panels = {"The image": picture, "What decided it": spotlight(picture, explanation.relevance)}
+    panels |= {title: spotlight(picture, weights) for title, weights in explanation.method_maps.items()}
+    thumbnails = [_thumbnail(neighbour, explanation) for neighbour in explanation.neighbours]
+    top_height = min(5.0, max(1.5, 9.6 / len(panels) * picture.height / picture.width)) + 0.4
+    bottom_height = 2.9 if any(thumbnails) else 1.1
+
+    figure = Figure((10, top_height + bottom_height + 0.8), layout="constrained")
+    figure.suptitle(literal(_verdict(explanation)), fontsize=15, color=INK, weight="bold", wrap=True)
+    top, bottom = figure.subfigures(2, 1, height_ratios=[top_height, bottom_height])
+    for axes, (title, panel) in zip(
+        top.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
+    ):
+        _show(axes, panel, title, INK)
+    bottom.suptitle("Nearest examples", fontsize=12, color=INK)
+    row = bottom.subplots(1, len(thumbnails), squeeze=False)[0]
+    for axes, thumbnail, (example, similarity) in zip(row, thumbnails, explanation.neighbours, strict=True):
+        colour = SAME if example.label == explanation.prediction.label else OTHER
+        _show(axes, thumbnail, _short(example.label), colour)
+        caption = f"{_short(Path(example.name).name)}, similarity {similarity:.2f}"
+        axes.text(
+            0.5,
+            -0.03 if thumbnail else 0.8,
+            caption,
+            fontsize=8,
+            color=FAINT,
+            ha="center",
+            va="top",
+            transform=axes.transAxes,
+        )
+    return figure
+
+
+def _verdict(explanation: Explanation) -> str:
+    answer = explanation.prediction
+    if answer.unknown:
+        return f"unknown (novelty {answer.novelty:.1f}), nearest to {answer.label}"
+    if not answer.runners_up:
+        return f"{answer.label} (novelty {answer.novelty:.1f})"
+    ((other, share),) = answer.runners_up
+    return f"{answer.label} {answer.confidence:.0%}, then {other} {share:.0%}"
+
+
+def _thumbnail(neighbour: Neighbour, explanation: Explanation) -> Image.Image | None:
+    with suppress(UnreadableImage):
+        if neighbour.picture.image is not None:
+            return picture_seen(neighbour.picture.image, explanation.preprocessing, SIDE // 2)
+    return None
+
+
+def _show(axes: Axes, picture: Image.Image | None, title: str, colour: str) -> None:
+    if picture:
+        axes.imshow(picture)
+    axes.set_title(title, fontsize=10 if colour != INK else 12, color=colour)
+    axes.set_axis_off()
+
+
+def _short(text: object, most: int = 26) -> str:
+    return literal(text if len(str(text)) <= most else f"{str(text)[: most - 1]}…")
+
+
+def _png(figure: Figure) -> bytes:
+    file = io.BytesIO()
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the name is printed too
+        figure.savefig(file, format="png", dpi=110)
+    return file.getvalue()
