@@ -12,11 +12,10 @@ import argparse
 import math
 import os
 from pathlib import Path
-from random import Random
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
-from compare import copy_examples, copy_images
+from inputs import all_images, copy_examples, copy_images
 from processes import FEWSIGHT, measure, print_table
 
 FEW = 64  # enough to start the workers of a small machine
@@ -33,11 +32,10 @@ class Pace(NamedTuple):
     rate: float  # images a second
 
 
-def paces(tasks: list[Path], count: int, repeats: int, scratch: Path) -> dict[str, Pace]:
+def paces(tasks: Path, count: int, repeats: int, scratch: Path) -> dict[str, Pace]:
     examples = scratch / "examples"
-    copy_examples(tasks[-1], examples)
-    images = [image for task in tasks for image in sorted(task.glob("*/*"))]
-    Random(0).shuffle(images)
+    copy_examples(max(tasks.iterdir()), examples)
+    images = all_images(tasks)
     few, many = (copy_images(images, number, scratch / str(number)) for number in (FEW, count))
 
     def seconds(folder: Path, options: tuple[str, ...]) -> float:
@@ -83,7 +81,6 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if arguments.count <= FEW:
         parser.error(f"--count must be above {FEW}")
-    tasks = sorted(task for task in arguments.tasks.iterdir() if task.is_dir())
     with TemporaryDirectory() as temporary:
-        found = paces(tasks, arguments.count, arguments.repeats, Path(temporary))
+        found = paces(arguments.tasks, arguments.count, arguments.repeats, Path(temporary))
     report(found, arguments.count, len(os.sched_getaffinity(0)))

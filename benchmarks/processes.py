@@ -1,9 +1,11 @@
 """Time a whole process and take its peak memory. Linux and macOS."""
 
 import os
+import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 from typing import NamedTuple
 
 FEWSIGHT = (sys.executable, "-m", "fewsight")
@@ -24,6 +26,10 @@ def measure(*command: object, **environment: str) -> Cost:
     if status:
         sys.exit(f"Failed: {command}")
     return Cost(time.perf_counter() - start, usage.ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+
+
+def forget_features(cache: Path) -> None:
+    shutil.rmtree(cache / "features", ignore_errors=True)
 
 
 def print_table(title: str, rows: list[list[object]]) -> None:

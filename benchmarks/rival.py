@@ -14,19 +14,20 @@ from PIL import Image
 from sklearn.linear_model import LogisticRegression
 from torchvision import transforms
 
+PREPARE = transforms.Compose(
+    [
+        transforms.Resize((224, 224), transforms.InterpolationMode.BICUBIC),
+        transforms.ToTensor(),
+        transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD),
+    ]
+)
+
 
 def cls_tokens(paths: list[Path], model: torch.nn.Module) -> np.ndarray:
-    prepare = transforms.Compose(
-        [
-            transforms.Resize((224, 224), transforms.InterpolationMode.BICUBIC),
-            transforms.ToTensor(),
-            transforms.Normalize(timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD),
-        ]
-    )
     with torch.inference_mode():
         batches = (paths[start : start + 8] for start in range(0, len(paths), 8))
         pixels = (
-            torch.stack([prepare(Image.open(path).convert("RGB")) for path in batch]) for batch in batches
+            torch.stack([PREPARE(Image.open(path).convert("RGB")) for path in batch]) for batch in batches
         )
         return np.concatenate([model(batch).numpy().copy() for batch in pixels])
 

@@ -22,7 +22,7 @@ from tempfile import TemporaryDirectory
 from threading import Thread
 
 import psutil
-from compare import copy_examples, copy_images
+from inputs import copy_examples, copy_images
 from processes import FEWSIGHT, measure, print_table
 
 BOUNDARY = b"fewsight-benchmark-boundary"

@@ -3,6 +3,7 @@
 import difflib
 import warnings
 from collections.abc import Iterable, Sequence
+from importlib.util import find_spec
 
 
 class FewsightError(ValueError):
@@ -24,6 +25,13 @@ def check_name(kind: str, name: str, known: Iterable[str]) -> None:
         nearest = difflib.get_close_matches(name, names, n=1)
         hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
         raise FewsightError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(names) or 'none'}.")
+
+
+def check_extra(purpose: str, extra: str, *modules: str) -> None:
+    if not all(map(find_spec, modules)):
+        raise FewsightError(
+            f'{purpose} needs the {extra} extra: run pip install ".[{extra}]" in fewsight\'s source folder.'
+        )
 
 
 def listing(items: Sequence[object], most: int = 8) -> str:

@@ -10,10 +10,10 @@ import pytest
 
 from fewsight import Classifier
 from fewsight.classifier.prediction import COLUMNS
-from fewsight.web.batcher import STREAMS, Batcher
-from fewsight.web.labeller import Labeller
 from fewsight.web.limits import Limits
-from fewsight.web.uploads import Upload
+from fewsight.workspace.batcher import STREAMS, Batcher
+from fewsight.workspace.labeller import Labeller
+from fewsight.workspace.uploads import Upload
 
 PART = b'--b\r\nContent-Disposition: form-data; name="files"; filename="a.png"\r\n\r\n'
 MULTIPART = {"Content-Type": "multipart/form-data; boundary=b"}

@@ -12,7 +12,7 @@ from PIL import Image
 from fewsight import Classifier, FewsightError
 from fewsight.encoder import Encoder
 from fewsight.images import read_examples
-from fewsight.web import history
+from fewsight.workspace import history
 
 
 def outside_the_trash(folder):

@@ -72,6 +72,8 @@ class Model:
         quantises = saved.precision == "int8" if saved else chosen.quantises and found.name == chosen.backbone
         if precision == "auto" and quantises and hardware.runtime == "openvino":
             hardware = replace(hardware, precision="int8")
+        elif precision == "auto" and hardware.precision == "float32" and hardware.device.startswith("cuda"):
+            hardware = replace(hardware, precision="float16")  # cards from before bfloat16
         name, preprocessing = name or method_for(found), found.preprocessing(transform)
         preprocessing = saved.preprocessing if saved else replace(preprocessing, size=chosen.size_for(found))
         adapting = adapting_method(name, options, found, preprocessing.size, hardware)

@@ -4,13 +4,12 @@ import csv
 import json
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TextIO
 
 from fewsight.batches import batched
 from fewsight.classifier.prediction import Prediction
-from fewsight.errors import FewsightError
+from fewsight.errors import FewsightError, check_extra
 from fewsight.images import escape_cell
 from fewsight.progress import printable
 from fewsight.storage import atomic_write
@@ -58,8 +57,8 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
     suffix = output.suffix.lower()
     if suffix not in (*TEXT_WRITERS, ".parquet") or output.is_dir():
         raise FewsightError(f"The output must be a .csv, .jsonl or .parquet file, not {output}.")
-    if suffix == ".parquet" and not find_spec("pyarrow"):
-        raise FewsightError("Writing Parquet needs pyarrow: pip install 'fewsight[cluster]'")
+    if suffix == ".parquet":
+        check_extra("Writing Parquet", "cluster", "pyarrow")
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
         raise FewsightError(f"{output} is also an input, so it is left as it is. Choose another output.")
 

@@ -1,7 +1,6 @@
 """Commands that train. Both run unchanged under `torchrun -m fewsight`."""
 
 import shlex
-from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -9,7 +8,7 @@ from typer import Argument, Exit, Option, echo
 
 from fewsight.cli import options
 from fewsight.cli.options import given, parse_list, parse_options, parse_sweep
-from fewsight.errors import FewsightError
+from fewsight.errors import FewsightError, check_extra
 from fewsight.storage import DEFAULT_CACHE_GB
 
 if TYPE_CHECKING:
@@ -117,10 +116,7 @@ def pretrain(
     download: options.Download = False,
 ) -> None:
     """Pretrain a ViT without labels, by iBOT. The run then serves as --backbone."""
-    if not find_spec("lightly"):
-        raise FewsightError(
-            'Pretraining needs an extra. In fewsight\'s folder, run: pip install ".[pretrain]"'
-        )
+    check_extra("Pretraining", "pretrain", "lightly")
     from fewsight.encoder import choose_hardware
     from fewsight.episodes.data import open_images
     from fewsight.episodes.store import open_store

@@ -6,12 +6,11 @@ import signal
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
 from pathlib import Path
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-from fewsight.errors import FewsightError
+from fewsight.errors import FewsightError, check_extra
 
 SECONDS_TO_ANSWER = 5
 # Ray reads these on import.
@@ -25,8 +24,7 @@ _LOCAL_DEFAULTS = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 def check_address(address: str) -> None:
-    if not (find_spec("ray") and find_spec("pyarrow")):
-        raise FewsightError("--cluster needs Ray Data: pip install 'fewsight[cluster]'")
+    check_extra("--cluster", "cluster", "ray", "pyarrow")
     if address in ("local", "auto"):
         return
     try:

@@ -1,6 +1,7 @@
 """The torch runtime: for CUDA, Apple's MPS, and CPUs that OpenVINO has no wheel for."""
 
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -8,6 +9,12 @@ import torch
 from fewsight.batches import batched
 from fewsight.encoder.graph import Graph
 from fewsight.encoder.hardware import Hardware
+
+
+class _Started(NamedTuple):
+    is_readable: list[bool]
+    outputs: list[torch.Tensor]  # on the CPU, but on CUDA not filled until `done`
+    done: torch.cuda.Event | None
 
 
 class EagerRuntime:
@@ -19,13 +26,32 @@ class EagerRuntime:
         return filter(None, self.run(inputs))
 
     def run(self, images: Iterable[np.ndarray | None]) -> Iterator[list[np.ndarray] | None]:
+        """A GPU works on one batch while the next is gathered and the last is handed on."""
+        earlier = _Started([], [], None)
         for batch in batched(images, 8 if self._hardware.device == "cpu" else 64):
-            readable = [pixels for pixels in batch if pixels is not None]
-            rows = zip(*self._encode(np.stack(readable)), strict=True) if readable else iter(())
-            for pixels in batch:
-                yield None if pixels is None else list(next(rows))
+            latest = self._start(batch)
+            yield from _results(earlier)
+            earlier = latest
+        yield from _results(earlier)
 
-    def _encode(self, pixels: np.ndarray) -> list[np.ndarray]:
-        with torch.inference_mode(), self._hardware.autocast():
-            outputs = self._graph(torch.from_numpy(pixels).to(self._hardware.device))
-        return [output.float().cpu().numpy() for output in outputs]
+    def _start(self, batch: list[np.ndarray | None]) -> _Started:
+        is_readable, device = [pixels is not None for pixels in batch], self._hardware.device
+        if not any(is_readable):
+            return _Started(is_readable, [], None)
+        on_cuda = device.startswith("cuda")
+        pixels = torch.from_numpy(np.stack([pixels for pixels in batch if pixels is not None]))
+        with torch.inference_mode(), self._hardware.autocast(encoding=True):
+            outputs = self._graph(
+                (pixels.pin_memory() if on_cuda else pixels).to(device, non_blocking=on_cuda)
+            )
+            copies = [output.float().to("cpu", non_blocking=on_cuda) for output in outputs]
+        return _Started(
+            is_readable, copies, torch.cuda.current_stream(device).record_event() if on_cuda else None
+        )
+
+
+def _results(started: _Started) -> Iterator[list[np.ndarray] | None]:
+    if started.done:
+        started.done.synchronize()
+    rows = zip(*(output.numpy() for output in started.outputs), strict=True)
+    return (list(next(rows)) if is_readable else None for is_readable in started.is_readable)

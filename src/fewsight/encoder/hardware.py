@@ -15,17 +15,20 @@ PRECISIONS = ("auto", "bfloat16", "float32", "int8")
 @dataclass(frozen=True)
 class Hardware:
     device: str  # as torch names it
-    precision: str  # "bfloat16", "float32" or, for the encoder's linear layers, "int8"
+    precision: str  # "bfloat16" or "float32"; or, for the encoder alone, "float16" or "int8"
     runtime: str  # "openvino" or "torch"
 
-    def autocast(self, enabled: bool = True) -> AbstractContextManager[object]:
-        """Run torch's matrix products at this precision."""
+    def autocast(self, enabled: bool = True, encoding: bool = False) -> AbstractContextManager[object]:
+        """Run torch's matrix products at this precision. float16 has the range for encoding alone."""
         import torch
 
+        device = torch.device(self.device).type
+        if self.precision == "float16":
+            return torch.autocast(device, torch.float16, enabled=enabled and encoding)
         reduced = (
-            _has_bfloat16("cpu", "openvino") if self.precision == "int8" else self.precision == "bfloat16"
+            _has_bfloat16(device, self.runtime) if self.precision == "int8" else self.precision == "bfloat16"
         )
-        return torch.autocast(torch.device(self.device).type, torch.bfloat16, enabled=enabled and reduced)
+        return torch.autocast(device, torch.bfloat16, enabled=enabled and reduced)
 
 
 def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:

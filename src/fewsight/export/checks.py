@@ -1,13 +1,12 @@
 """Reasons not to export, found before any slow work."""
 
-import importlib.util
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fewsight.classifier.saved import is_saved_classifier
 from fewsight.encoder import find_backbone
-from fewsight.errors import FewsightError, check_name
+from fewsight.errors import FewsightError, check_extra, check_name
 from fewsight.methods import METHODS, method_for
 
 if TYPE_CHECKING:
@@ -20,7 +19,7 @@ MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes and the 
 def check_request(source: Path, settings: Mapping[str, Any], path: Path) -> None:
     """All that can be told before a classifier is fitted to the source with these settings."""
     check_destination(path)
-    check_extra()
+    check_libraries()
     if "method" in settings:
         check_method(settings["method"])
     if "backbone" not in settings or is_saved_classifier(source):
@@ -42,11 +41,8 @@ def check_destination(path: Path) -> None:
         raise FewsightError(f"{path} is a saved classifier, so it is left as it is.")
 
 
-def check_extra() -> None:
-    if not all(map(importlib.util.find_spec, ("onnx", "onnxscript"))):
-        raise FewsightError(
-            'Export needs the onnx extra: run pip install ".[onnx]" in fewsight\'s source folder.'
-        )
+def check_libraries() -> None:
+    check_extra("Export", "onnx", "onnx", "onnxscript")
 
 
 def check_method(name: str) -> None:

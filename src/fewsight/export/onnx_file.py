@@ -8,7 +8,7 @@ from pathlib import Path
 from fewsight import __version__
 from fewsight.classifier.classifier import Classifier, Location
 from fewsight.classifier.judge import Judge
-from fewsight.export.checks import check_destination, check_extra, check_method, check_size
+from fewsight.export.checks import check_destination, check_libraries, check_method, check_size
 from fewsight.progress import working
 from fewsight.storage import atomic_write
 
@@ -17,7 +17,7 @@ def export_onnx(classifier: Classifier, path: Location) -> None:
     """Write one self-contained file. A different file that is at the path is copied aside first."""
     destination = Path(path).expanduser()
     check_destination(destination)
-    check_extra()
+    check_libraries()
     check_method(classifier._fitted().name)  # `judge` may take minutes
 
     from fewsight.export.pipeline import Pipeline

@@ -65,7 +65,7 @@ def explanation_figure(explanation: Explanation) -> Figure:
 
     figure = Figure((10, top_height + bottom_height + 0.8), layout="constrained")
     figure.suptitle(literal(_verdict(explanation)), fontsize=15, color=INK, weight="bold", wrap=True)
-    top, bottom = figure.subfigures(2, 1, height_ratios=[top_height, bottom_height])
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=[top_height, bottom_height]).flat
     for axes, (title, panel) in zip(
         top.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
     ):

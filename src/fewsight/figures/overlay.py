@@ -5,7 +5,7 @@ from PIL import Image
 
 from fewsight.images import ImageInput, Preprocessing, load_picture, load_pixels
 
-DIMMED = 0.25  # the brightness of a patch that does not matter
+DIMMED = 0.33  # the brightness of a patch that does not matter
 OUTLINE = (255, 214, 10)
 OUTLINED_SHARE = 0.1
 

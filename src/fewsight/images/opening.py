@@ -12,13 +12,13 @@ from typing import BinaryIO
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
-from fewsight.errors import FewsightError
+from fewsight.errors import FewsightError, check_extra
 from fewsight.images import formats
 from fewsight.images.readers import ArrayReader, DeepPngReader, DeepTiffReader, PillowReader, Reader
 from fewsight.images.sources import EncodedImage, ImageInput, open_bytes, reading
 
 MAX_PIXELS = 250_000_000
-_TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
+TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
 
 # Larger images are decoded one at a time, so that peak memory does not grow with the number of threads.
 _HUGE_PIXELS = 30_000_000
@@ -43,7 +43,7 @@ def open_image(image: ImageInput, at_least: int | None = None) -> Iterator[Reade
             reader = _open_file(stack.enter_context(open_bytes(image)))
         width, height = reader.size
         if width * height > MAX_PIXELS:
-            raise FewsightError(_TOO_LARGE)
+            raise FewsightError(TOO_LARGE)
         if width * height == 0:
             raise FewsightError("it has no pixels")
         # A draft changes the image in place, so one that belongs to the caller is left alone.
@@ -69,7 +69,7 @@ def _open_file(file: BinaryIO) -> Reader:
     try:
         picture = Image.open(file, formats=[kind])
     except Image.DecompressionBombError:
-        raise FewsightError(_TOO_LARGE) from None
+        raise FewsightError(TOO_LARGE) from None
     except UnidentifiedImageError:
         if kind == "TIFF":  # Pillow knows neither floating-point colour nor 64-bit samples
             return DeepTiffReader(file)
@@ -83,12 +83,9 @@ def _open_file(file: BinaryIO) -> Reader:
 
 @cache
 def _register_heif() -> None:
-    try:
-        import pillow_heif
-    except ImportError:
-        raise FewsightError(
-            'HEIC files need the heic extra: run pip install ".[heic]" in fewsight\'s source folder'
-        ) from None
+    check_extra("Reading HEIC", "heic", "pillow_heif")
+    import pillow_heif
+
     pillow_heif.register_heif_opener()
 
 

@@ -7,10 +7,10 @@ from fastapi import APIRouter, HTTPException, Query, Request
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
-from fewsight.images.opening import MAX_PIXELS
+from fewsight.images.opening import TOO_LARGE
 from fewsight.web.access import HEALTH_PATH
-from fewsight.web.uploads import Upload
 from fewsight.web.wire import AsciiJSON, Served, Uploads
+from fewsight.workspace.uploads import Upload
 
 router = APIRouter()
 
@@ -57,4 +57,4 @@ async def health(workspace: Served) -> Health:
 def _check_pixels(uploads: list[Upload]) -> None:
     for upload in uploads:
         if upload.has_too_many_pixels:
-            raise HTTPException(413, f"{upload.name} is over the limit of {MAX_PIXELS // 10**6} megapixels.")
+            raise HTTPException(413, f"{upload.name} is {TOO_LARGE}.")

@@ -14,10 +14,10 @@ from fewsight import __version__
 from fewsight.errors import FewsightError
 from fewsight.web import api, page
 from fewsight.web.access import Access, Gate
-from fewsight.web.batcher import Batcher
 from fewsight.web.limits import Limits, QueueLimit
 from fewsight.web.wire import refusal
-from fewsight.web.workspace import Workspace
+from fewsight.workspace.batcher import Batcher
+from fewsight.workspace.workspace import Workspace
 
 STATIC = Path(__file__).with_name("static")
 

@@ -6,8 +6,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body, Depends, Form, HTTPException, Request, Response
 
-from fewsight.web import edits, views
+from fewsight.web import views
 from fewsight.web.wire import AsciiJSON, Served, Uploads
+from fewsight.workspace import edits
 
 Text = Annotated[str, Body(embed=True)]
 Refusals = dict[str, list[str]]

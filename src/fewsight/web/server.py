@@ -22,9 +22,9 @@ from fewsight.images import read_examples
 from fewsight.progress import say
 from fewsight.web.access import Access
 from fewsight.web.app import create_app
-from fewsight.web.folder import list_folder
 from fewsight.web.limits import Limits
-from fewsight.web.workspace import Workspace
+from fewsight.workspace.folder import list_folder
+from fewsight.workspace.workspace import Workspace
 
 SECONDS_TO_FINISH = 5  # for the requests under way at Ctrl-C
 

@@ -14,8 +14,8 @@ from fewsight.classifier import Prediction
 from fewsight.classifier.prediction import columns
 from fewsight.classifier.writers import write_csv
 from fewsight.figures.overlay import picture_seen, spotlight
-from fewsight.web.folder import File
-from fewsight.web.workspace import NotReady, Workspace
+from fewsight.workspace.folder import File
+from fewsight.workspace.workspace import NotReady, Workspace
 
 THUMBNAIL_SIDE, PICTURE_SIDE = 256, 720
 

@@ -8,8 +8,8 @@ from fastapi import Depends, Request, UploadFile
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 
-from fewsight.web.uploads import Upload
-from fewsight.web.workspace import NotFound, NotReady, Workspace
+from fewsight.workspace.uploads import Upload
+from fewsight.workspace.workspace import NotFound, NotReady, Workspace
 
 
 class AsciiJSON(JSONResponse):

@@ -8,8 +8,8 @@ from fewsight.classifier import Prediction
 from fewsight.classifier.model import Embedded
 from fewsight.errors import FewsightError
 from fewsight.images import Preprocessing, UnreadableImage
-from fewsight.web.folder import File
-from fewsight.web.labeller import Labeller
+from fewsight.workspace.folder import File
+from fewsight.workspace.labeller import Labeller
 
 LABELS_RANKED = 3
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from fewsight.errors import FewsightError
 from fewsight.images import content_hash, load_pixels
 from fewsight.storage import atomic_write
-from fewsight.web.folder import INBOX, File
-from fewsight.web.names import check_class_name, free_path
-from fewsight.web.uploads import Upload, sift
-from fewsight.web.workspace import Workspace
+from fewsight.workspace.folder import INBOX, File
+from fewsight.workspace.names import check_class_name, free_path
+from fewsight.workspace.uploads import Upload, sift
+from fewsight.workspace.workspace import Workspace
 
 
 def add_class(workspace: Workspace, name: str) -> None:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from fewsight.images import Preprocessing, UnreadableImage, formats, load_pixels, stored_size
 from fewsight.images.finding import is_junk
-from fewsight.web.names import numbered, path_parts, safe_path
+from fewsight.images.opening import TOO_LARGE
+from fewsight.workspace.names import numbered, path_parts, safe_path
 
 
 class Upload(NamedTuple):
@@ -35,7 +36,7 @@ class Upload(NamedTuple):
         try:
             stored_size(self.content)
         except UnreadableImage as error:
-            return "megapixels" in error.cause
+            return error.cause == TOO_LARGE
         return False
 
 

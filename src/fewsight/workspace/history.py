@@ -10,7 +10,7 @@ from pathlib import Path
 
 from fewsight.errors import FewsightError
 from fewsight.storage import atomic_write
-from fewsight.web.names import free_path
+from fewsight.workspace.names import free_path
 
 RECORD = "edit.json"
 

@@ -9,11 +9,11 @@ from typing import Any
 from fewsight.classifier import Classifier
 from fewsight.errors import FewsightError
 from fewsight.images import Preprocessing
-from fewsight.web.folder import TRASH, File, list_folder
-from fewsight.web.history import Edit, History
-from fewsight.web.inbox import Inbox
-from fewsight.web.labeller import Labeller
-from fewsight.web.learner import Learner
+from fewsight.workspace.folder import TRASH, File, list_folder
+from fewsight.workspace.history import Edit, History
+from fewsight.workspace.inbox import Inbox
+from fewsight.workspace.labeller import Labeller
+from fewsight.workspace.learner import Learner
 
 
 class NotFound(FewsightError):

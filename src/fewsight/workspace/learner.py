@@ -6,8 +6,8 @@ from typing import Any
 from fewsight.classifier import Classifier
 from fewsight.classifier.examples import Example
 from fewsight.errors import FewsightError
-from fewsight.web.folder import File
-from fewsight.web.labeller import Labeller
+from fewsight.workspace.folder import File
+from fewsight.workspace.labeller import Labeller
 
 
 class Learner:

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from fewsight.classifier import Prediction
 from fewsight.classifier.prediction import columns
 from fewsight.classifier.writers import rounded
-from fewsight.web.labeller import Labeller
-from fewsight.web.uploads import Upload
+from fewsight.workspace.labeller import Labeller
+from fewsight.workspace.uploads import Upload
 
 STREAMS = 2  # one keeps the cores busy while the other finishes a batch and takes the next
 IMAGES_IN_A_BATCH = 32
