@@ -66,6 +66,27 @@ def left_out(tasks: list[Task]) -> None:
     print_table(f"5 shots, with the best of {len(grid)} settings on the other tasks", rows)
 
 
+def precision(tasks: list[Task]) -> None:
+    """Each preset at this machine's precision, against the same in float32 throughout."""
+    rows: list[list[object]] = [
+        ["", "Accuracy over float32", "Other label", "Mean difference", "99th percentile"]
+    ]
+    rows[0] += ["Largest", "Over 0.02"]
+    for preset in ("balanced", "fast"):
+        accuracies, gaps, changed = np.zeros((2, len(tasks), DRAWS)), [], []
+        for number, task in enumerate(tasks):
+            for draw, (support, queries) in enumerate(task.draws(5)):
+                fits = (task.fit(support, preset=preset, precision=each) for each in ("auto", "float32"))
+                usual, exact = (task.answers(fit, queries)[0] for fit in fits)
+                accuracies[:, number, draw] = task.accuracy(queries, usual), task.accuracy(queries, exact)
+                gaps += list(np.abs(usual - exact).max(1))
+                changed += list(usual.argmax(1) != exact.argmax(1))
+        sizes = (f"{value:.3f}" for value in (np.mean(gaps), np.quantile(gaps, 0.99), max(gaps)))
+        rows.append([preset, paired_gain(*accuracies), f"{np.mean(changed):.1%}", *sizes])
+        rows[-1].append(f"{np.mean(np.array(gaps) > 0.02):.1%}")
+    print_table("5 shots: how far an image's probabilities differ from float32", rows)
+
+
 def adapted(tasks: list[Task]) -> None:
     def unadapted(task: Task, name: str, published: bool) -> list[float]:
         results = []
@@ -104,7 +125,7 @@ def adapted(tasks: list[Task]) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (presets, left_out, adapted)}
+    parts = {part.__name__: part for part in (presets, left_out, precision, adapted)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path, metavar="TASKS")
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))

@@ -1,9 +1,12 @@
 """What fewsight raises and warns with when the cause lies in its input."""
 
 import difflib
+import sys
+import traceback
 import warnings
 from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
+from itertools import takewhile
 
 
 class FewsightError(ValueError):
@@ -15,7 +18,10 @@ class FewsightWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    warnings.warn(message, FewsightWarning, stacklevel=3)
+    """It points at the line that called into fewsight."""
+    modules = (frame.f_globals.get("__package__") or "" for frame, _ in traceback.walk_stack(sys._getframe()))
+    inside = takewhile(lambda module: module.partition(".")[0] == "fewsight", modules)
+    warnings.warn(message, FewsightWarning, stacklevel=1 + len(list(inside)))
 
 
 def check_name(kind: str, name: str, known: Iterable[str]) -> None:
@@ -24,7 +30,8 @@ def check_name(kind: str, name: str, known: Iterable[str]) -> None:
     if name not in names:
         nearest = difflib.get_close_matches(name, names, n=1)
         hint = f" Did you mean '{nearest[0]}'?" if nearest else ""
-        raise FewsightError(f"Unknown {kind} '{name}'.{hint} Choose from: {', '.join(names) or 'none'}.")
+        choices = f"Choose from: {', '.join(names)}." if names else "There are none."
+        raise FewsightError(f"Unknown {kind} '{name}'.{hint} {choices}")
 
 
 def check_extra(purpose: str, extra: str, *modules: str) -> None:

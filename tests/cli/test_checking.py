@@ -26,7 +26,7 @@ def rows_of(text):
 def test_unknown_images_are_set_apart_and_never_come_back_as_examples(run):
     Path("examples/a").rename("examples/_Unknown")
     assert (
-        "Unknown: 2" in run("predict", "examples", "images", "--sort-into", "sorted", "-o", "labels.csv").err
+        "; 2 unknown" in run("predict", "examples", "images", "--sort-into", "sorted", "-o", "labels.csv").err
     )
     assert [row["unknown"] for row in rows_of(Path("labels.csv").read_text())] == ["false"] * 4 + ["true"] * 2
     assert {f.name: len(list(f.iterdir())) for f in Path("sorted").glob("[!.]*")} == {
@@ -105,3 +105,25 @@ def test_a_filled_in_shortlist_is_a_source(run):
     Path("out/next.csv").write_text(Path("out/next.csv").read_text().replace(".png,,", ".png,z,", 1))
     assert run("fit", "examples", "out/next.csv", "-o", "more.fewsight").status == 0
     assert Classifier.load("more.fewsight").classes_.tolist() == list("abcz")
+
+
+def test_a_later_source_corrects_an_earlier_one(run):
+    Path("fixes.csv").write_text("path,label\nexamples/a/000.png,b\n")
+    run("fit", "examples", "fixes.csv", "-o", "fixed.fewsight")
+    assert sorted(label for _, label in Classifier.load("fixed.fewsight").examples_) == list("aaabbbbbcccc")
+    run("predict", "examples", "images", "-o", "labels.jsonl")
+    assert "only CSV" in run("fit", "labels.jsonl", "-o", "no.fewsight").err
+
+
+def test_fit_names_a_stray_picture_and_the_classes_that_it_could_not_test(run):
+    picture("z").save("examples/b/stray.png")
+    write_classes(Path("examples"), "d", each=1)
+    said = run("fit", "examples", "-o", "abc.fewsight").err
+    assert re.search(r"Unlike all the rest: .*stray\.png\.", said)
+    assert "Not tested, with only one example: d." in said
+
+
+def test_a_folder_with_other_pictures_of_the_same_names_is_not_taken_for_the_examples(run):
+    run("fit", "examples", "-o", "abc.fewsight")
+    write_classes(Path("other"), "xyz")
+    assert "None of the classifier's examples" in run("evaluate", "abc.fewsight", "--examples", "other").err

@@ -26,6 +26,8 @@ from fewsight.classifier.suggestion import Suggestion, suggest
 from fewsight.errors import FewsightError, check_name, warn
 from fewsight.images import ImageInput, UnreadableImage, read_examples
 
+FEWEST_FOR_ONE_CLASS = 5
+
 Location = str | os.PathLike[str]
 
 
@@ -257,7 +259,10 @@ class Classifier(Estimator):
     def _keep(self, examples: list[Example]) -> Self:
         classes = classes_of(example.label for example in examples)
         if len(classes) == 1:
-            warn(f"There is only one class, '{classes[0]}': `unknown` says whether an image is like these.")
+            advice = f" It needs {FEWEST_FOR_ONE_CLASS} examples to do that well." * (
+                len(examples) < FEWEST_FOR_ONE_CLASS
+            )
+            warn(f"There is only one class, '{classes[0]}': `unknown` says if an image is like it.{advice}")
         self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
         self._examples, self._saved_head, self._judge = examples, {}, None
         return self

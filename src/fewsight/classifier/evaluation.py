@@ -9,15 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from fewsight.classifier import measures
+from fewsight.classifier.arguments import path_of
 from fewsight.classifier.confidence import softmax
-from fewsight.classifier.duplicates import near_copies
+from fewsight.classifier.duplicates import are_copies, near_copies
 from fewsight.classifier.examples import Example, Label
-from fewsight.classifier.judge import Judge
+from fewsight.classifier.judge import Judge, Verdict
+from fewsight.classifier.model import Embedded
 from fewsight.errors import FewsightError, listing, warn
 from fewsight.images import ImageInput, UnreadableImage
 from fewsight.progress import track
 
 SUSPECT_BELOW = 0.5  # of the probability that a guess would give the label
+STRAY_ABOVE = 1.6  # a novelty that hardly any picture of a known class reaches
 MOST_SUSPECTS = 20
 
 
@@ -32,6 +35,7 @@ class Answer(NamedTuple):
     predicted: Label
     confidence: float
     support: float  # the probability of the picture's own label
+    novelty: float
     unknown: bool
 
     @property
@@ -47,6 +51,7 @@ class Evaluation:
     foreign: list[Answer] = field(default_factory=list)  # for pictures of other classes
     duplicates: list[tuple[Picture, ...]] = field(default_factory=list)
     examples_passed_over: int = 0  # labelled pictures that are also examples
+    near_examples: int = 0  # of the pictures tested, those that look like copies of examples
     unreadable: list[UnreadableImage] = field(default_factory=list)
 
     @cached_property
@@ -95,6 +100,12 @@ class Evaluation:
         return [a for a in self.mistakes if a.support < SUSPECT_BELOW / len(self.classes)][:MOST_SUSPECTS]
 
     @property
+    def strays(self) -> list[Answer]:
+        """Pictures that are like none of the examples, the strangest first."""
+        odd = (answer for answer in self.answers if answer.novelty > STRAY_ABOVE)
+        return sorted(odd, key=lambda answer: -answer.novelty)[:MOST_SUSPECTS]
+
+    @property
     def _right(self) -> np.ndarray:
         return np.array([answer.is_right for answer in self.answers])
 
@@ -102,13 +113,13 @@ class Evaluation:
 def evaluate_held_out(judge: Judge, unknown_above: float) -> Evaluation:
     rows = judge.checkable
     probabilities = softmax(judge.sharpness * judge.held_out_scores(rows))
-    is_unknown = judge.novelty.held_out[rows] > unknown_above
+    verdicts = map(Verdict, probabilities, judge.novelty.held_out[rows].tolist())
     pictures = [pictures_of(example) for example in judge.examples]
     answers = [
-        _answer(judge, pictures[row][0], shares, judge.labels[row], unknown)
-        for row, shares, unknown in zip(rows, probabilities, is_unknown, strict=True)
+        _answer(judge, pictures[row][0], verdict, judge.labels[row], unknown_above)
+        for row, verdict in zip(rows, verdicts, strict=True)
     ]
-    groups = near_copies(np.stack([example.features[0][0] for example in judge.examples]))
+    groups = near_copies(_descriptors(judge.examples))
     alike = (tuple(picture for row in group for picture in pictures[row]) for group in groups)
     return Evaluation(judge.classes, answers, True, duplicates=[group for group in alike if len(group) > 1])
 
@@ -117,6 +128,7 @@ def evaluate_on(judge: Judge, pairs: Sequence[tuple[ImageInput, Label]], unknown
     """Labels are matched by name, so the folder "7" is the class 7."""
     numbers = {str(label): number for number, label in enumerate(judge.classes)}
     examples, seen, unreadable = {example.digest for example in judge.examples}, 0, []
+    tested: list[Embedded] = []
     answers: dict[bool, list[Answer]] = defaultdict(list)
     stream = track(judge.stream(judge.model.encode(image for image, _ in pairs)), "Labelling", len(pairs))
     for place, ((embedded, verdict), (image, label)) in enumerate(zip(stream, pairs, strict=True)):
@@ -126,12 +138,12 @@ def evaluate_on(judge: Judge, pairs: Sequence[tuple[ImageInput, Label]], unknown
         elif embedded.digest in examples:
             seen += 1
         else:
-            number, name = numbers.get(str(label)), judge.prediction(embedded, verdict, unknown_above).path
+            number, name = numbers.get(str(label)), path_of(image)
             picture = Picture(
                 name or f"image {place}", image, label if number is None else judge.classes[number]
             )
-            answer = _answer(judge, picture, verdict.probabilities, number, verdict.novelty > unknown_above)
-            answers[number is not None].append(answer)
+            answers[number is not None].append(_answer(judge, picture, verdict, number, unknown_above))
+            tested.append(embedded._replace(features=embedded.features[:1]))
     if seen and not answers:
         raise FewsightError(
             "All of these images are examples. Evaluate without them, to leave each out in turn."
@@ -142,9 +154,8 @@ def evaluate_on(judge: Judge, pairs: Sequence[tuple[ImageInput, Label]], unknown
             f"No image can be tested. Their classes are {listing(theirs)}; the classifier's are "
             f"{listing(judge.classes)}."
         )
-    return Evaluation(
-        judge.classes, answers[True], False, answers[False], examples_passed_over=seen, unreadable=unreadable
-    )
+    near = int(are_copies(_descriptors(tested), _descriptors(judge.examples)).sum()) if tested else 0
+    return Evaluation(judge.classes, answers[True], False, answers[False], [], seen, near, unreadable)
 
 
 def pictures_of(example: Example) -> list[Picture]:
@@ -153,6 +164,13 @@ def pictures_of(example: Example) -> list[Picture]:
     return [Picture(path, path, example.label) for path in example.paths] or unplaced
 
 
-def _answer(judge: Judge, picture: Picture, shares: np.ndarray, truth: int | None, unknown: bool) -> Answer:
-    support = 0.0 if truth is None else float(shares[truth])
-    return Answer(picture, judge.classes[shares.argmax()], float(shares.max()), support, bool(unknown))
+def _descriptors(images: Sequence[Example | Embedded]) -> np.ndarray:
+    return np.stack([image.features[0][0] for image in images])
+
+
+def _answer(
+    judge: Judge, picture: Picture, verdict: Verdict, truth: int | None, unknown_above: float
+) -> Answer:
+    shares, novelty = verdict
+    support, predicted = 0.0 if truth is None else float(shares[truth]), judge.classes[shares.argmax()]
+    return Answer(picture, predicted, float(shares.max()), support, novelty, novelty > unknown_above)

@@ -49,7 +49,7 @@ def combined(known: list[Example], new: list[Example]) -> list[Example]:
             first = unique.setdefault(key := (example.label, example.digest), example)
             unique[key] = first._replace(paths=tuple(dict.fromkeys(first.paths + example.paths)))
         else:
-            corrected.append(_describe(example))
+            corrected.append(f"{_describe(example)} to '{min(new_labels[example.digest])}'")
     classes = classes_of(label for label, _ in unique)
 
     if corrected:

@@ -18,7 +18,7 @@ NEIGHBOURS = 4
 
 class Neighbour(NamedTuple):
     picture: Picture
-    similarity: float  # from -1 to 1, where 0 is as alike as two examples taken at random
+    similarity: float  # from 0 to 1, where 0.5 is as alike as two examples taken at random
 
 
 class Explanation(NamedTuple):
@@ -95,7 +95,6 @@ def _relevance(losses: Callable[[np.ndarray], np.ndarray], attention: np.ndarray
 def _neighbours(judge: Judge, image: Embedded) -> list[Neighbour]:
     (point,) = judge.blend.embed(image.features[0])
     examples = judge.blend.ridge.rows.reshape(len(judge.examples), -1, len(point))[:, 0]
-    # Random examples are a squared distance of 2 apart.
-    similarities = np.maximum(1 - np.square(examples - point).sum(1) / 2, -1)
-    nearest = np.argsort(-similarities, kind="stable")[:NEIGHBOURS]
+    distances = np.square(examples - point).sum(1)  # 2 between random examples
+    nearest, similarities = np.argsort(distances, kind="stable")[:NEIGHBOURS], 1 / (1 + distances / 2)
     return [Neighbour(pictures_of(judge.examples[row])[0], float(similarities[row])) for row in nearest]

@@ -80,7 +80,10 @@ def label_files(
         with closing(labelled(paths)) as predictions:
             _print(counted_and_sorted(predictions), classifier, top)
     if sorter and (left := sorter.left_elsewhere):
-        warn(f"These have a copy under another class in {sort_into}, which is left there: {listing(left)}.")
+        warn(
+            f"These have a copy under another class in {sort_into}, which is left there: {listing(left)}. "
+            "To sort them afresh, use a new folder."
+        )
     return Tally(labels, len(paths) - labels.total() + len(classifier.skipped_))
 
 

@@ -46,6 +46,6 @@ def located(model: Model, examples: Sequence[Example], folder: Path) -> list[Exa
         for path, decoded in zip(candidates, decode_ahead(candidates, model.preprocessing), strict=True)
         if decoded.pixels is not None
     }
-    if names and not found:
+    if names and not any(example.digest in found for example in examples):
         warn(f"None of the classifier's examples is in {folder}.")
     return [example._replace(paths=example.paths or found.get(example.digest, ())) for example in examples]

@@ -29,7 +29,7 @@ def wilson(share: float, count: float) -> Share:
     weight = 1.96**2 / count
     middle, half = share + weight / 2, np.sqrt(weight * (share * (1 - share) + weight / 4))
     return Share(
-        float(share), *(float(np.clip((middle + side) / (1 + weight), 0, 1)) for side in (-half, half))
+        float(share), *(abs(round(float((middle + side) / (1 + weight)), 12)) for side in (-half, half))
     )
 
 
@@ -37,7 +37,7 @@ def balanced_accuracy(right: np.ndarray, labels: np.ndarray) -> Share:
     """The mean over the classes. Small classes make it less certain than the number of images suggests."""
     _, members, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     weights = 1 / sizes[members] / len(sizes)
-    return wilson(float(np.clip(right @ weights, 0, 1)), 1 / np.square(weights).sum())
+    return wilson(round(float(right @ weights), 12), 1 / np.square(weights).sum())
 
 
 def reliability(confidence: np.ndarray, right: np.ndarray) -> list[Bin]:

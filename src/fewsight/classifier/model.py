@@ -24,7 +24,7 @@ from fewsight.methods.registry import adapting_method, build_method
 # The copies of an example, in the order that `auto` expects.
 COPIES: tuple[Callable[[np.ndarray], np.ndarray], ...] = (np.asarray, np.fliplr, np.rot90, np.flipud)
 
-_latest_encoder = lru_cache(maxsize=1)(Encoder)  # cross-validation and the page fit again and again
+_latest_encoder = lru_cache(maxsize=2)(Encoder)  # cross-validation and the page fit again and again
 _ONE_AT_A_TIME = threading.Lock()
 
 

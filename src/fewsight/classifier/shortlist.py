@@ -1,5 +1,6 @@
 """The suggested images as rows for someone to fill in."""
 
+import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -38,7 +39,9 @@ def suggest_files(
     ]
     if output:
         writers.write_file(rows, output, COLUMNS)
-        say(f"Fill in the label column of {output}, then: fewsight fit {source} {output} -o better.fewsight")
+        if output.suffix.lower() == ".csv":
+            again = shlex.join(["fewsight", "fit", str(source), str(output), "-o", "better.fewsight"])
+            say(f"Fill in the label column of {output}, then: {again}")
     elif sys.stdout.isatty():
         for rank, (_, p, _) in enumerate(picks, 1):
             doubt = "unknown" if p.unknown else f"{p.confidence:.0%}"

@@ -1,5 +1,6 @@
 """A classifier from any mix of class folders, CSV files and saved classifiers."""
 
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from fewsight.classifier.classifier import Classifier
 from fewsight.classifier.saved import is_saved_classifier
 from fewsight.errors import FewsightError
-from fewsight.images import read_examples
+from fewsight.images import Example, read_examples
 
 
 def open_sources(
@@ -21,9 +22,12 @@ def open_sources(
     pictures: a folder with the examples of a saved classifier.
     """
     files = [source for source in sources if is_saved_classifier(source)]
-    examples = [
-        example for source in sources if source not in files for example in read_examples(source, exclude)
-    ]
+    examples: list[Example] = []
+    for listed in (read_examples(source, exclude) for source in sources if source not in files):
+        if examples:  # a later source corrects an earlier one
+            again = {os.path.realpath(example.path) for example in listed}
+            examples = [example for example in examples if os.path.realpath(example.path) not in again]
+        examples += listed
     images, labels = [example.path for example in examples], [example.label for example in examples]
     if not files:
         return Classifier(**settings).fit(images, labels)

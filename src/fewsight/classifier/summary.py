@@ -1,5 +1,6 @@
 """An evaluation in words."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from fewsight.classifier.evaluation import Answer, Evaluation
@@ -21,15 +22,19 @@ def headline(evaluation: Evaluation) -> str:
 
 def remarks(evaluation: Evaluation) -> Iterator[str]:
     """What a reader of the headline should know too."""
-    if evaluation.accuracy and (untested := evaluation.untested):
-        cause = "with only one example" if evaluation.held_out else "with no image here"
-        yield f"Not tested, {cause}: {listing(untested)}."
+    yield from _untested(evaluation)
     if evaluation.examples_passed_over:
-        yield f"Left out, as they are also examples: {evaluation.examples_passed_over} images."
+        yield f"Images left out, as they are also examples: {evaluation.examples_passed_over}."
+    if evaluation.near_examples:
+        yield f"Near copies of examples, which flatter the result: {evaluation.near_examples}."
     if evaluation.unreadable:
-        yield f"Left out, as they cannot be read: {len(evaluation.unreadable)} images."
+        yield f"Images left out, as they cannot be read: {len(evaluation.unreadable)}."
     if answers := evaluation.answers:
-        yield f"Called unknown, though of a known class: {sum(a.unknown for a in answers)} of {len(answers)}."
+        unknown = Counter(answer.picture.label for answer in answers if answer.unknown)
+        which = f" ({listing([f'{count} {label}' for label, count in unknown.most_common()], 4)})" * bool(
+            unknown
+        )
+        yield f"Called unknown, though of a known class: {unknown.total()} of {len(answers)}{which}."
     if foreign := evaluation.foreign:
         names = listing(sorted({str(answer.picture.label) for answer in foreign}))
         caught = f"{sum(answer.unknown for answer in foreign)} of {len(foreign)}"
@@ -37,12 +42,14 @@ def remarks(evaluation: Evaluation) -> Iterator[str]:
 
 
 def short_summary(evaluation: Evaluation) -> str:
-    lines = [headline(evaluation)]
+    lines = [headline(evaluation), *_untested(evaluation)]
     if evaluation.confused:
         pairs = [f"{truth} as {guess} ({count})" for truth, guess, count in evaluation.confused[:3]]
         lines.append(f"Most confused: {', '.join(pairs)}.")
     if evaluation.suspects:
         lines.append(f"Check the labels of: {listing([a.picture.name for a in evaluation.suspects], 3)}.")
+    if evaluation.strays:
+        lines.append(f"Unlike all the rest: {listing([a.picture.name for a in evaluation.strays], 3)}.")
     if evaluation.duplicates:
         lines.append(
             f"Look duplicated: {listing([' = '.join(p.name for p in g) for g in evaluation.duplicates], 3)}."
@@ -57,16 +64,24 @@ def full_summary(evaluation: Evaluation) -> str:
     confused = [f"{count:4}  {truth} taken for {guess}" for truth, guess, count in evaluation.confused]
     doubtful = ("Examples that may be mislabelled", evaluation.suspects)
     title, answers = doubtful if evaluation.held_out else ("Worst mistakes", evaluation.mistakes)
+    strays = evaluation.strays if evaluation.held_out else []
     copies = [" = ".join(f"{p.name} ({p.label})" for p in group) for group in evaluation.duplicates]
     for heading, lines in (
         ("Most confused", confused),
         (title, [_mistake(answer) for answer in answers]),
+        ("Unlike all the other examples", [f"{a.picture.name} (novelty {a.novelty:.1f})" for a in strays]),
         ("Examples that look duplicated, which flatters the estimate", copies),
     ):
         if lines:
             more = [f"and {len(lines) - MOST_LINES} more"] * (len(lines) > MOST_LINES)
             sections.append([f"{heading}:", *(f"  {line}" for line in lines[:MOST_LINES] + more)])
     return "\n\n".join("\n".join(section) for section in sections)
+
+
+def _untested(evaluation: Evaluation) -> Iterator[str]:
+    if evaluation.accuracy and (untested := evaluation.untested):
+        cause = "with only one example" if evaluation.held_out else "with no image here"
+        yield f"Not tested, {cause}: {listing(untested)}."
 
 
 def _classes(evaluation: Evaluation) -> list[str]:

@@ -35,8 +35,8 @@ def predict(
     output, sort_into = output and output.expanduser(), sort_into and sort_into.expanduser()
     tally = label_files(source, images, settings, output, sort_into, top, choose_labeller(cluster, workers))
     counts = [f"{count} {label}" for label, count in tally.labels.most_common() if label is not None]
-    unknown = f" Unknown: {tally.labels[None]}." if tally.labels[None] else ""
-    say(f"Labelled {tally.labels.total() - tally.labels[None]}: {listing(counts) or 'none'}.{unknown}")
+    parts = [listing(counts), f"{tally.labels[None]} unknown" * bool(tally.labels[None])]
+    say(f"Labelled {tally.labels.total()}: {'; '.join(filter(None, parts)) or 'none'}.")
     if tally.unreadable:
         say(f"Unreadable: {tally.unreadable}.")
         raise Exit(1)

@@ -57,6 +57,8 @@ def explain_files(
 def explanation_figure(explanation: Explanation) -> Figure:
     """Above, the image and what decided its label. Below, the nearest examples."""
     picture = picture_seen(explanation.image, explanation.preprocessing, SIDE)
+    # A sliver is stretched, as it is for the encoder.
+    picture = picture.resize((max(picture.width, SIDE // 3), max(picture.height, SIDE // 3)))
     panels = {"The image": picture, "What decided it": spotlight(picture, explanation.relevance)}
     panels |= {title: spotlight(picture, weights) for title, weights in explanation.method_maps.items()}
     thumbnails = [_thumbnail(neighbour, explanation) for neighbour in explanation.neighbours]
@@ -70,7 +72,9 @@ def explanation_figure(explanation: Explanation) -> Figure:
         top.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
     ):
         _show(axes, panel, title, INK)
-    bottom.suptitle("Nearest examples", fontsize=12, color=INK)
+    bottom.suptitle(
+        "Nearest examples" + " (pass --examples to see them)" * (not any(thumbnails)), fontsize=12, color=INK
+    )
     row = bottom.subplots(1, len(thumbnails), squeeze=False)[0]
     for axes, thumbnail, (example, similarity) in zip(row, thumbnails, explanation.neighbours, strict=True):
         colour = SAME if example.label == explanation.prediction.label else OTHER

@@ -28,6 +28,8 @@ def read_examples(source: Path, exclude: Iterable[Path] = ()) -> list[Example]:
     source, exclude = Path(source), list(exclude)
     if not os.path.exists(source):  # noqa: PTH110 (Path.exists can raise)
         raise FewsightError(f"No such file or folder: {source}.")
+    if not source.is_dir() and source.suffix.lower() in (".jsonl", ".parquet"):
+        raise FewsightError(f"{source} cannot give examples: of the output formats, only CSV is read back.")
     if not source.is_dir():
         return [Example(path, label) for path, label in read_label_file(source)]
     _refuse_splits(source, exclude)
