@@ -161,3 +161,14 @@ def test_malformed_requests_get_4xx(client):
         client.get("/%00"),
     ]
     assert [response.status_code // 100 for response in responses] == [4] * len(responses)
+
+
+def test_a_bad_form_is_refused_with_its_cause(connect, examples, png):
+    client, whole = connect(examples, limits=Limits(request_bytes=500_000)), PART + png("heron") + b"\r\n"
+    assert client.post("/api/predict", content=whole + b"--b--", headers=MULTIPART).status_code == 200
+    for response, status, cause in [
+        (client.post("/api/predict", content=whole + PART + b"cut", headers=MULTIPART), 400, "cut short"),
+        (client.post("/api/predict", files={"image": png("heron")}), 422, "named 'files'"),
+        (client.predict({"a.png": bytes(500_001)}), 413, "0.5 MB"),
+    ]:
+        assert (response.status_code, cause in response.json()["detail"]) == (status, True)

@@ -1,6 +1,7 @@
 """The page, in Chromium."""
 
 import csv
+import re
 import shutil
 
 import pytest
@@ -122,9 +123,9 @@ def test_by_keyboard_with_a_token_and_awkward_names(page, launch, examples, tiny
     press(page, "1", "Labelled 002.png as egret")
     assert (examples / "egret" / "002-2.png").exists()
     press(page, "u", "Undone: Labelled 002.png")
-    press(page, "Delete", "Removed 003.png")
-    expect(selected).to_have_text("004.png")
-    expect(page.get_by_title("004.png")).to_be_focused()
+    press(page, "Delete", "Removed 002.png")
+    expect(selected).to_have_text("003.png")
+    expect(page.get_by_title("003.png")).to_be_focused()
 
     page.keyboard.press("End")
     expect(selected).to_have_text(f"{markup}.png")
@@ -140,6 +141,7 @@ def test_by_keyboard_with_a_token_and_awkward_names(page, launch, examples, tiny
     press(page, "Enter", "Renamed egret to ibis")
     drop(page, "#classes", [write_classes(tmp_path / "more", ["crane", "rail"], each=1)])
     expect(page.locator(".class .name")).to_have_text(["crane", "heron", "ibis", "rail", "white & stork"])
+    expect(page.locator(".class kbd").filter(has_not_text=re.compile("[45]"))).to_have_text(["2", "1", "3"])
 
     page.set_viewport_size({"width": 360, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") == 360
@@ -153,3 +155,39 @@ def test_a_saved_classifier_offers_no_edits(page, launch, examples, tiny, png, t
     choose(page, "Choose images", [photo])
     expect(page.locator("#choices .chosen")).to_contain_text("heron")
     expect(page.locator("#choices button:enabled, #classes input:visible")).to_have_count(0)
+
+
+def test_keys_during_an_edit_and_what_the_page_says(page, launch, examples, tiny, png, tmp_path):
+    shutil.copy(examples / "egret/000.png", examples / "heron/twin.png")
+    photos = [tmp_path / f"{name}.png" for name in "abcde"]
+    for number, photo in enumerate(photos):
+        photo.write_bytes(png("heron", 20 + number))
+    page.goto(launch(examples, "--backbone", tiny).url)
+    expect_count(page, "twice", 2)
+    expect(page.locator("#download-labels")).to_have_attribute("title", "Add images first")
+    choose(page, "Add images", photos)
+    expect(page.locator("#download-labels[href]")).to_be_visible()
+    expect(page.locator("#grid [aria-selected=true]")).to_be_focused()
+
+    held, seen = [], []
+    page.route("**/set-label", lambda route: route.continue_() if held else held.append(route))
+    for key in "121":
+        seen.append(page.locator("#file-name").inner_text())
+        page.keyboard.press(key)
+    page.keyboard.type("u2")
+    while not held:
+        page.wait_for_timeout(20)
+    held[0].continue_()
+    expect(page.get_by_role("status")).to_have_text(f"Labelled {seen[2]} as heron")
+    labels = [[path.parent.name for path in examples.glob(f"*/{name}")] for name in seen]
+    assert labels == [["egret"], ["heron"], ["heron"]]
+
+    page.set_viewport_size({"width": 390, "height": 700})
+    page.get_by_label("New class").fill("heron")
+    press(page, "Enter", "already")
+    message, link = (page.locator(each).bounding_box() for each in ("#toast", "#download-labels"))
+    assert message["y"] >= link["y"] + link["height"]
+    download(page, "Download labels", tmp_path / "labels.csv")
+    expect(page.locator("#toast")).to_be_hidden()
+    choose(page, "Add examples to heron", [tmp_path / seen[0]])
+    expect(page.get_by_role("status")).to_have_text(f"Moved {seen[0]} from egret to heron")

@@ -174,3 +174,24 @@ def test_mistakes_are_met_at_the_start(connect, examples, tmp_path):
     shutil.copytree(examples, tmp_path / "split" / "train")
     with pytest.raises(FewsightError, match="splits"):
         connect(tmp_path / "split")
+
+
+def test_an_example_dropped_on_another_class_moves(client, examples):
+    before, content = outside_the_trash(examples), (examples / "egret/000.png").read_bytes()
+    answer = client.send_files("/page/add-examples", {"a.png": content, "b.png": content}, label="heron")
+    assert answer.json()["moved"] == ["a.png from egret to heron"]
+    assert sizes(client) == {"egret": 2, "heron": 4}
+    client.edit("undo")
+    assert outside_the_trash(examples) == before
+
+
+def test_dropped_namesakes_keep_their_name(client, png):
+    for number in (10, 11, 11):
+        client.drop({"a.png": png("heron", number)})
+    client.edit("remove", file=client.state()["images"][0]["id"])
+    client.drop({"a.png": png("heron", 12)})  # into the place that the undo wants back
+    client.edit("undo")
+    assert len(client.state()["images"]) == 3
+    assert {row["path"] for row in csv.DictReader(io.StringIO(client.get("/page/labels.csv").text))} == {
+        "a.png"
+    }

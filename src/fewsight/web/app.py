@@ -14,6 +14,7 @@ from fewsight import __version__
 from fewsight.errors import FewsightError
 from fewsight.web import api, page
 from fewsight.web.access import Access, Gate
+from fewsight.web.bodies import BodyCheck
 from fewsight.web.limits import Limits, QueueLimit
 from fewsight.web.wire import refusal
 from fewsight.workspace.batcher import Batcher
@@ -29,12 +30,12 @@ def create_app(workspace: Workspace, access: Access, limits: Limits) -> FastAPI:
         docs_url=None,  # both viewers load their scripts from another site
         redoc_url=None,
         telemetry={"auto_configure": False},
-        max_body_size=limits.request_bytes,
         form_limits={"max_files": limits.request_files, "max_fields": 8, "max_part_size": 4096},
         middleware=[
             Middleware(TrustedHostMiddleware, allowed_hosts=access.host_names, www_redirect=False),
             Middleware(Gate, token=access.token),
             Middleware(QueueLimit, limits=limits),
+            Middleware(BodyCheck, most_bytes=limits.request_bytes),
         ],
         exception_handlers=dict.fromkeys([FewsightError, OSError, RequestValidationError], refusal),
     )

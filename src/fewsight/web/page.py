@@ -11,7 +11,7 @@ from fewsight.web.wire import AsciiJSON, Served, Uploads
 from fewsight.workspace import edits
 
 Text = Annotated[str, Body(embed=True)]
-Refusals = dict[str, list[str]]
+Remarks = dict[str, list[str]]
 DOWNLOAD = {"Content-Disposition": "attachment"}
 
 
@@ -57,13 +57,14 @@ def classifier(workspace: Served) -> Response:
 
 
 @router.post("/add-images")
-def add_images(workspace: Served, uploads: Uploads) -> Refusals:
+def add_images(workspace: Served, uploads: Uploads) -> Remarks:
     return {"refused": edits.add_images(workspace, uploads)}
 
 
 @router.post("/add-examples", dependencies=EDITS_CLASSES)
-def add_examples(workspace: Served, label: Annotated[str, Form()], uploads: Uploads) -> Refusals:
-    return {"refused": edits.add_examples(workspace, label, uploads)}
+def add_examples(workspace: Served, label: Annotated[str, Form()], uploads: Uploads) -> Remarks:
+    refused, moved = edits.add_examples(workspace, label, uploads)
+    return {"refused": refused, "moved": moved}
 
 
 @router.post("/add-class", dependencies=EDITS_CLASSES)
@@ -97,8 +98,8 @@ def clear_images(workspace: Served) -> None:
 
 
 @router.post("/undo")
-def undo(workspace: Served) -> None:
-    edits.undo(workspace)
+def undo(workspace: Served) -> dict[str, str | None]:
+    return {"restored": edits.undo(workspace)}
 
 
 def _lasting_picture(jpeg: bytes) -> Response:

@@ -33,6 +33,9 @@ Uploads = Annotated[list[Upload], Depends(_uploads)]
 
 async def refusal(_: Request, error: Exception) -> AsciiJSON:
     match error:
+        case RequestValidationError() if any(each["loc"][:2] == ("body", "files") for each in error.errors()):
+            advice = "Send the images as files in a multipart field named 'files': curl -F files=@photo.jpg"
+            return AsciiJSON({"detail": advice}, 422)
         case RequestValidationError():  # the usual answer would send the input back, however large
             faults = (f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors()[:3])
             return AsciiJSON({"detail": "; ".join(faults)}, 422)

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fewsight.errors import FewsightError
-from fewsight.images import content_hash, load_pixels
+from fewsight.images import ImageInput, content_hash, load_pixels
 from fewsight.storage import atomic_write
-from fewsight.workspace.folder import INBOX, File
-from fewsight.workspace.names import check_class_name, free_path
+from fewsight.workspace.folder import File
+from fewsight.workspace.history import Edit
+from fewsight.workspace.names import INBOX, check_class_name, free_path
 from fewsight.workspace.uploads import Upload, sift
 from fewsight.workspace.workspace import Workspace
 
@@ -29,8 +30,9 @@ def remove_class(workspace: Workspace, name: str) -> None:
         edit.discard(workspace.class_folder(name))
 
 
-def add_examples(workspace: Workspace, label: str, uploads: Sequence[Upload]) -> list[str]:
-    """Makes the class if need be. Gives the refusals."""
+def add_examples(workspace: Workspace, label: str, uploads: Sequence[Upload]) -> tuple[list[str], list[str]]:
+    """Makes the class if need be. Gives the refusals, and what has been moved here from other classes."""
+    moved: list[str] = []
     kept, refusals = sift(uploads, must_decode=True)
     added = kept[0].name if len(kept) == 1 else f"{len(kept)} examples"
     with workspace.edit(f"Added {added} to {label}") as edit:
@@ -38,10 +40,18 @@ def add_examples(workspace: Workspace, label: str, uploads: Sequence[Upload]) ->
         folder = _new_class_folder(workspace, label) if is_new else workspace.class_folder(label)
         if is_new and kept:
             edit.make_folder(folder)
+        taken: set[File] = set()  # the same picture may be sent twice
         for upload in kept:
-            if not upload.is_kept_at(place := upload.place_in(folder, flat=True)):
+            place, copies = upload.place_in(folder, flat=True), _examples_showing(workspace, upload.content)
+            if taken.intersection(copies):
+                continue
+            if others := sorted({str(copy.label) for copy in copies} - {label}):
+                _gather(edit, copies, label, place)
+                taken.update(copies)
+                moved.append(f"{upload.name} from {' and '.join(others)} to {label}")
+            elif not upload.is_kept_at(place):
                 edit.write(place, upload.content)
-    return refusals
+    return refusals, moved
 
 
 def add_images(workspace: Workspace, uploads: Sequence[Upload]) -> list[str]:
@@ -60,18 +70,16 @@ def set_label(workspace: Workspace, file_id: str, label: str) -> None:
     """Make a picture an example of this class and of no other. A dropped image also stays in the inbox."""
     file = workspace.file(file_id)
     with workspace.edit(f"Labelled {file.name} as {label}") as edit:
-        target, copies = workspace.class_folder(label) / file.path.name, _examples_showing(workspace, file)
-        strays = [copy for copy in copies if copy.label != label]
-        if not copies:
+        edit.subject, target = file.id, workspace.class_folder(label) / file.path.name
+        if copies := _examples_showing(workspace, file.path):
+            _gather(edit, copies, label, target)
+        else:
             edit.write(target, file.path.read_bytes())
-        elif strays == copies:
-            edit.move(strays.pop().path, target)
-        for stray in strays:
-            edit.discard(stray.path)
 
 
 def remove_file(workspace: Workspace, file_id: str) -> None:
     with workspace.edit(f"Removed {workspace.file(file_id).name}") as edit:
+        edit.subject = file_id
         edit.discard(workspace.file(file_id).path)
 
 
@@ -82,9 +90,10 @@ def clear_images(workspace: Workspace) -> None:
             edit.discard(file.path)
 
 
-def undo(workspace: Workspace) -> None:
+def undo(workspace: Workspace) -> str | None:
+    """Gives the id of the picture that is restored, if the edit was about one."""
     with workspace.changing():
-        workspace.history.undo()
+        return workspace.history.undo()
 
 
 def _new_class_folder(workspace: Workspace, name: str, instead_of: str | None = None) -> Path:
@@ -95,7 +104,17 @@ def _new_class_folder(workspace: Workspace, name: str, instead_of: str | None = 
     return workspace.root / name
 
 
-def _examples_showing(workspace: Workspace, file: File) -> list[File]:
-    digest = content_hash(load_pixels(file.path, workspace.preprocessing))
+def _gather(edit: Edit, copies: list[File], label: str, target: Path) -> None:
+    """Leave the copies of a picture in this class only."""
+    strays = [copy for copy in copies if copy.label != label]
+    if strays == copies:
+        edit.move(strays.pop().path, target)
+    for stray in strays:
+        edit.discard(stray.path)
+
+
+def _examples_showing(workspace: Workspace, image: ImageInput) -> list[File]:
+    digest = content_hash(load_pixels(image, workspace.preprocessing))
     paths = {path for each in workspace.learner.examples if each.digest == digest for path in each.paths}
-    return [each for each in workspace.listing.examples.values() if each == file or str(each.path) in paths]
+    examples = workspace.listing.examples.values()
+    return [each for each in examples if each.path == image or str(each.path) in paths]

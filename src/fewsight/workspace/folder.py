@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from fewsight.images import UNKNOWN_FOLDER
 from fewsight.images.finding import Finder, real_path
+from fewsight.workspace.names import INBOX, NAMESAKES, shown_name
 
-INBOX, TRASH = Path(".fewsight/inbox"), Path(".fewsight/trash")
+TRASH = Path(".fewsight/trash")
 
 
 class File(NamedTuple):
@@ -32,12 +33,15 @@ def list_folder(root: Path) -> Listing:
     examples: dict[str, File] = {}
     for folder in folders:
         examples |= _files(folder, Finder().walk(folder, (real_path(root),)), folder.name)
-    images = _files(root / INBOX, Finder().walk(root / INBOX), None)
+    inbox = root / INBOX
+    namesakes = sorted(folder for folder in inbox.glob(".*") if NAMESAKES.fullmatch(folder.name))
+    dropped = [path for folder in (inbox, *namesakes) for path in Finder().walk(folder)]
+    images = _files(inbox, sorted(dropped, key=lambda path: shown_name(path, inbox).split("/")), None)
     return Listing([folder.name for folder in folders], examples, images)
 
 
 def _files(folder: Path, paths: Iterable[Path], label: str | None) -> dict[str, File]:
-    files = (File(_id(path), path, path.relative_to(folder).as_posix(), label) for path in paths)
+    files = (File(_id(path), path, shown_name(path, folder), label) for path in paths)
     return {file.id: file for file in files}
 
 

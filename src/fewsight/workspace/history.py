@@ -22,6 +22,7 @@ class Edit:
         self._root, self._trash = root, trash
         self._taken: set[Path] = set()
         self.moves: list[tuple[Path, Path]] = []
+        self.subject: str | None = None  # the id of the one picture that it is about
 
     def move(self, path: Path, target: Path) -> None:
         self.moves.append((path, _destination(path, target, self._taken)))
@@ -55,8 +56,9 @@ class History:
         yield (edit := Edit(self._root, place))
         if edit.moves:
             moves = [[path.relative_to(self._root).as_posix() for path in move] for move in edit.moves]
+            record = {"description": description, "subject": edit.subject, "moves": moves}
             with atomic_write(place / RECORD) as partial:
-                partial.write_text(json.dumps({"description": description, "moves": moves}))
+                partial.write_text(json.dumps(record))
             for path, target in edit.moves:
                 _move(path, target)
 
@@ -66,14 +68,17 @@ class History:
         record = self._last_record()
         return json.loads(record.read_text())["description"] if record else None
 
-    def undo(self) -> None:
+    def undo(self) -> str | None:
+        """Gives the subject of the edit."""
         if not (record := self._last_record()):
             raise FewsightError("There is nothing to undo.")
-        for names in reversed(json.loads(record.read_text())["moves"]):
+        edit = json.loads(record.read_text())
+        for names in reversed(edit["moves"]):
             origin, now = map(self._inside, names)
             if os.path.lexists(now):
                 _move(now, _destination(now, origin, set()))
         record.unlink()
+        return edit.get("subject")
 
     def _inside(self, name: str) -> Path:
         """A record may have come with a folder from elsewhere."""

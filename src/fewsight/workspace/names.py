@@ -10,6 +10,8 @@ from fewsight.images.finding import is_junk
 
 MOST_BYTES = 200  # file systems allow 255, and a name may yet gain a number and a suffix
 MOST_LEVELS = 4
+INBOX = Path(".fewsight/inbox")
+NAMESAKES = re.compile(r"\.\d+")  # folders in the inbox. No name from a client starts with a dot.
 
 
 def check_class_name(name: str) -> None:
@@ -33,7 +35,17 @@ def safe_path(sent: str) -> PurePath:
 
 
 def numbered(path: Path, number: int) -> Path:
-    return path.with_stem(f"{path.stem}-{number}") if number > 1 else path
+    """A dropped image goes into a numbered folder instead, as the labels must name the user's own file."""
+    if number == 1:
+        return path
+    inbox = next((folder for folder in path.parents if folder.parts[-2:] == INBOX.parts), None)
+    if inbox is None:
+        return path.with_stem(f"{path.stem}-{number}")
+    return inbox / f".{number}" / shown_name(path, inbox)
+
+
+def shown_name(path: Path, folder: Path) -> str:
+    return "/".join(part for part in path.relative_to(folder).parts if not NAMESAKES.fullmatch(part))
 
 
 def free_path(path: Path, taken: set[Path]) -> Path:

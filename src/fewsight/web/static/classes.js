@@ -1,9 +1,10 @@
 // The list of classes.
 
 import { addClass, removeClass, renameClass, upload } from "./actions.js";
+import { keyOf } from "./classkeys.js";
 import { byId, counted, element, redraw } from "./dom.js";
 import { acceptDrops, pick } from "./files.js";
-import { CLASS_KEYS, browse, onChange, store } from "./store.js";
+import { browse, onChange, store } from "./store.js";
 import { toast } from "./toast.js";
 
 const THUMBNAILS = 5;
@@ -12,10 +13,10 @@ function draw() {
   const { classes, examples, images, editable } = store.server;
   const examplesOf = Map.groupBy(examples.filter(({ status }) => status === "example"), ({ label }) => label);
   const imagesOf = Map.groupBy(images.filter(({ status }) => status !== "unknown"), ({ label }) => label);
-  const cards = classes.map(({ name, size }, place) => ({
+  const cards = classes.map(({ name, size }) => ({
     name,
     size,
-    key: (editable && CLASS_KEYS[place]) || "",
+    key: editable ? keyOf(name) : "",
     thumbnails: (examplesOf.get(name) ?? []).slice(0, THUMBNAILS).map(({ id }) => id),
     images: imagesOf.get(name)?.length ?? 0,
     isShown: store.label === name,

@@ -2,11 +2,15 @@
 
 import { byId } from "./dom.js";
 
+// A button that kept the focus would take the Enter that is meant to confirm a label.
+const focusImages = () => byId("images").focus({ preventScroll: true });
+
 export function pick(kind, take) {
   const picker = byId(`${kind}-picker`);
   picker.onchange = () => {
     take([...picker.files].map((file) => ({ file, path: file.webkitRelativePath || file.name })));
     picker.value = "";
+    focusImages();
   };
   picker.click();
 }
@@ -22,6 +26,7 @@ export function acceptDrops(target, take) {
     event.preventDefault();
     event.stopPropagation();
     target.classList.remove("drop-target");
+    focusImages();
     // The items are gone once this handler first waits, so all are opened at once.
     const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
     take((await Promise.all(items.map(filesOfItem))).flat());

@@ -25,7 +25,7 @@ function draw() {
     byId("images").scrollTop = 0;
   }
   reach = Math.max(reach, store.shown.indexOf(store.selected) + 1);
-  const hadFocus = grid.contains(document.activeElement);
+  const hadFocus = grid.contains(document.activeElement) || document.activeElement === byId("images");
   tiles = new Map(store.shown.slice(0, reach).map((image) => [image.id, tile(image)]));
   const wanted = [...tiles.values()];
   if (wanted.length !== grid.children.length || wanted.some((each, at) => each !== grid.children[at])) {

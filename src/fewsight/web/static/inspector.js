@@ -1,9 +1,10 @@
 // The selected image: its answer, the patches that decided it, and the classes to choose from.
 
 import { isLabelling, labelSelected, removeSelected } from "./actions.js";
+import { keyOf } from "./classkeys.js";
 import { byId, element, percent, redraw } from "./dom.js";
 import { focusSelected } from "./grid.js";
-import { CLASS_KEYS, isGuess, onChange, statusClass, store } from "./store.js";
+import { isGuess, onChange, statusClass, store } from "./store.js";
 
 // Finding the patches takes the encoder a second, so it waits until the user rests on an image.
 const REST_MILLISECONDS = 450;
@@ -14,8 +15,11 @@ let isLoadingPatches = false;
 let rest;
 
 const novelty = (image) => `novelty ${image.novelty.toFixed(2)}`;
+const NOVELTY_SCALE =
+  "Novelty is about 0 for an image like the examples, and an image above the threshold is unknown. " +
+  "The examples themselves score far below 0.";
 const WORDS = {
-  guessed: (image) => [image.label, `${percent(image.confidence)} sure, ${novelty(image)}`],
+  guessed: (image) => [image.label, `${percent(image.confidence)} sure. Close enough to the examples (${novelty(image)})`],
   unknown: (image) => ["Unknown", `Unlike the examples (${novelty(image)}). Nearest: ${image.label}`],
   confirmed: (image) => [image.label, "Confirmed: it is one of the examples"],
   example: (image) => [image.label, image.note ?? "An example"],
@@ -30,6 +34,7 @@ function draw() {
   const isReadable = image.status !== "unreadable";
   byId("inspector").className = statusClass(image);
   [byId("verdict").textContent, byId("remark").textContent] = WORDS[image.status](image);
+  byId("remark").title = isGuess(image) ? NOVELTY_SCALE : "";
   byId("file-name").textContent = image.name;
   byId("picture").hidden = byId("choosing").hidden = !isReadable;
   const address = `page/picture/${image.id}`;
@@ -41,7 +46,7 @@ function draw() {
 
 function matchingClasses() {
   const text = search.value.trim().toLowerCase();
-  const classes = store.server.classes.map(({ name }, place) => ({ name, key: CLASS_KEYS[place] ?? "" }));
+  const classes = store.server.classes.map(({ name }) => ({ name, key: keyOf(name) }));
   const matches = classes.filter(({ name }) => name.toLowerCase().includes(text));
   const shares = new Map(store.selected.ranked);
   // The likely ones come first, after any whose whole name has been typed.
@@ -74,7 +79,7 @@ function choice({ name, key, share, isChosen }) {
 
 function choose(name) {
   search.value = "";
-  labelSelected(name);
+  if (name) labelSelected(name);
   focusSelected();
 }
 
@@ -86,6 +91,7 @@ function drawPatches() {
   if (address === wantedPatches) return;
   wantedPatches = address;
   patches.hidden = true;
+  Object.assign(byId("patches-note"), { hidden: !address, textContent: "Finding the deciding patches…" });
   clearTimeout(rest);
   rest = setTimeout(loadPatches, REST_MILLISECONDS);
 }
@@ -97,8 +103,9 @@ async function loadPatches() {
   patches.src = address;
   const isLoaded = await patches.decode().then(() => true, () => false);
   isLoadingPatches = false;
-  if (address === wantedPatches) patches.hidden = !isLoaded;
-  else loadPatches();
+  if (address !== wantedPatches) return loadPatches();
+  patches.hidden = !isLoaded;
+  Object.assign(byId("patches-note"), { hidden: isLoaded, textContent: "The deciding patches could not be found" });
 }
 
 search.oninput = drawChoices;

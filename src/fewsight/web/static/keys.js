@@ -1,13 +1,14 @@
 // The keyboard.
 
-import { labelSelected, removeSelected, undo } from "./actions.js";
+import { inTurn, labelSelected, removeSelected, undo } from "./actions.js";
+import { DIGITS, classOf } from "./classkeys.js";
 import { byId } from "./dom.js";
 import { focusSelected, moveSelection } from "./grid.js";
-import { CLASS_KEYS, store } from "./store.js";
+import { store } from "./store.js";
 import { hideToast } from "./toast.js";
 
 const showKeys = () => byId("keys").showModal();
-const labelWith = (place) => () => labelSelected(store.server.classes[place]?.name);
+const labelWith = (digit) => () => classOf(digit) && labelSelected(classOf(digit));
 
 const MOVES = {
   arrowleft: () => moveSelection(-1, 0),
@@ -19,8 +20,8 @@ const MOVES = {
 };
 
 const COMMANDS = {
-  ...Object.fromEntries([...CLASS_KEYS].map((key, place) => [key, labelWith(place)])),
-  enter: () => labelSelected(store.selected?.label),
+  ...Object.fromEntries(DIGITS.map((digit) => [digit, labelWith(digit)])),
+  enter: () => labelSelected(),
   delete: removeSelected,
   backspace: removeSelected,
   u: undo,
@@ -44,7 +45,7 @@ function actionFor(event) {
   if (event.ctrlKey || event.metaKey || event.altKey) return key === "z" && !event.shiftKey && !event.altKey && undo;
   if (key === "enter" && event.target.matches("button, a")) return null;
   // A key that is held down must not label or remove images that nobody has seen.
-  return MOVES[key] ?? (!event.repeat && COMMANDS[key]);
+  return MOVES[key] ? () => inTurn(MOVES[key]) : !event.repeat && COMMANDS[key];
 }
 
 document.onkeydown = (event) => {

@@ -1,7 +1,8 @@
 // What the server last said, and what the user has chosen to look at.
 
+import { assignKeys } from "./classkeys.js";
+
 export const DOUBTFUL_BELOW = 0.7;
-export const CLASS_KEYS = "1234567890";
 
 export const store = {
   server: null,
@@ -11,6 +12,8 @@ export const store = {
   shown: [],
   selected: null,
   sending: null, // { done, total } during an upload
+  pending: [], // the ids of the images whose edits are queued
+  held: null, // { id, place } of the image that was moved on to
 };
 
 export const isGuess = (image) => image.status === "guessed" || image.status === "unknown";
@@ -25,6 +28,7 @@ export const FILTERS = {
   unknown: { title: "Unknown", pick: ({ images }) => withStatus("unknown", images) },
   confirmed: { title: "Confirmed", pick: ({ images }) => withStatus("confirmed", images) },
   unreadable: { title: "Unreadable", pick: (all) => withStatus("unreadable", [...all.images, ...all.examples]) },
+  twice: { title: "In two classes", pick: ({ examples }) => withStatus("example", examples).filter(({ note }) => note) },
   examples: { title: "Examples", pick: ({ examples }) => examples },
 };
 
@@ -47,22 +51,47 @@ export function picked(filter) {
 const listeners = [];
 export const onChange = (listener) => listeners.push(listener);
 
-/** `advance`: the selected image has been dealt with, so go to the one that is now next. */
-export function update(changes = {}, advance = false) {
+const isFree = ({ id }) => !store.pending.includes(id);
+
+/** New scores must not carry off the image in view: the next after it should be the head of what is left. */
+function holdInPlace(shown) {
+  const from = shown.findIndex((image) => image.id === store.held?.id && isGuess(image));
+  if (from < 0 || store.order === "name") return;
+  const [image] = shown.splice(from, 1);
+  const to = shown.indexOf(shown.filter(isFree)[store.held.place]);
+  shown.splice(to < 0 ? shown.length : to, 0, image);
+}
+
+export function update(changes = {}) {
   const before = store.selected;
   const place = Math.max(0, store.shown.indexOf(before));
   Object.assign(store, changes);
   if (!store.server) return;
   if (!store.server.classes.some(({ name }) => name === store.label)) store.label = null;
+  assignKeys(store.server.classes);
   const rank = RANKS[store.order];
   const shown = picked(store.filter).sort((one, other) => rank(one) - rank(other));
+  holdInPlace(shown);
 
   const same = shown.find((image) => image.id === store.selected?.id);
-  const next = shown[Math.min(place + (shown[place] === same), shown.length - 1)];
-  store.selected = (store.selected ? (advance ? next : same ?? next) : shown[0]) ?? null;
+  store.selected = (store.selected ? same ?? shown[Math.min(place, shown.length - 1)] : shown[0]) ?? null;
   store.shown = shown;
   for (const listener of listeners) listener();
 }
 
 /** Look at something else, from its start. */
-export const browse = (changes) => update({ ...changes, selected: null });
+export const browse = (changes) => update({ ...changes, selected: null, held: null });
+
+/** The selected image has been dealt with. */
+export function advance() {
+  const next = store.shown.slice(store.shown.indexOf(store.selected) + 1).find(isFree);
+  if (next) update({ selected: next, held: { id: next.id, place: store.shown.filter(isFree).indexOf(next) } });
+}
+
+/** Select an image, leaving the filter if that hides it. */
+export function reveal(id) {
+  const filter = [store.filter, "all", "examples"].find((name) => FILTERS[name].pick(store.server).some((each) => each.id === id));
+  if (!filter) return;
+  const label = picked(filter).some((each) => each.id === id) ? store.label : null;
+  update({ filter, label, selected: { id }, held: null });
+}

@@ -9,7 +9,11 @@ export function hideToast() {
   byId("toast").hidden = true;
 }
 
-/** A failure stays until it is dismissed or replaced. */
+export function hideFailure() {
+  if (byId("toast").className === "failure") hideToast();
+}
+
+/** A failure stays until the user does something else. */
 export function toast(text, { failure = false, undoable = false } = {}) {
   clearTimeout(timer);
   Object.assign(byId("toast"), { hidden: false, className: failure ? "failure" : "" });
@@ -19,3 +23,4 @@ export function toast(text, { failure = false, undoable = false } = {}) {
 }
 
 byId("toast-close").onclick = hideToast;
+document.addEventListener("click", ({ target }) => byId("toast").contains(target) || hideFailure(), { capture: true });

@@ -11,13 +11,16 @@ function drawHeader() {
   document.body.classList.toggle("fixed", !editable);
   byId("title").textContent = title;
   Object.assign(byId("undo"), { disabled: !lastEdit, title: lastEdit ?? "" });
-  link("download-classifier", ready && "page/classifier.fewsight");
-  link("download-labels", ready && images.length > 0 && !isLabelling() && "page/labels.csv");
+  const untaught = !ready && "Give a class some examples first";
+  const unlabelled = (!images.length && "Add images first") || (isLabelling() && "Ready once every image is labelled");
+  link("download-classifier", "page/classifier.fewsight", untaught);
+  link("download-labels", "page/labels.csv", untaught || unlabelled);
 }
 
-function link(id, address) {
-  if (address) byId(id).href = address;
-  else byId(id).removeAttribute("href");
+function link(id, address, obstacle) {
+  byId(id).title = obstacle || "";
+  if (obstacle) byId(id).removeAttribute("href");
+  else byId(id).href = address;
 }
 
 function drawFilters() {
@@ -40,13 +43,18 @@ function drawProgress() {
   const labelled = images.filter(({ status }) => status !== "waiting").length;
   const { done, total } = store.sending ?? { done: labelled, total: images.length };
   byId("progress").hidden = !store.sending && !isLabelling();
-  byId("progress-text").textContent = `${store.sending ? "Adding" : "Labelling"}: ${done} of ${total}`;
+  byId("progress-text").textContent = store.sending
+    ? `Adding: ${done} of ${total}`
+    : `Labelling: ${done} of ${total}. The labels can be downloaded when all are done.`;
   Object.assign(byId("progress").control, { max: total || 1, value: done });
 }
 
 function advice() {
   const { problem, classes, images, editable } = store.server;
   const taught = classes.filter(({ size }) => size > 0);
+  if (!problem && FILTERS.twice.pick(store.server).length) {
+    return "The same picture is in two classes. Choose “In two classes”, then give each picture its right class.";
+  }
   if (problem || !images.length) return problem;
   if (!classes.length) return "Name a class, then choose it for one of these images or give it examples.";
   if (!taught.length) return "Choose a class for one of these images, or drop examples on a class.";
