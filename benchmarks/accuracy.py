@@ -14,6 +14,7 @@ from fewsight.methods import auto, build_method
 
 SHOTS = {"1": 1, "5": 5, "10": 10, "1, 3 and 15 in turn": [1, 3, 15]}
 ADAPTED_DRAWS = 10
+OBJECT, SCENE, DETAIL = auto.Tuning().views
 
 
 def ours(task: Task, shots: int | list[int], draws: int = DRAWS, **settings: object) -> list[float]:
@@ -37,11 +38,22 @@ def presets(tasks: list[Task]) -> None:
     print_table(f"Balanced accuracy in %, mean of {DRAWS} paired draws", rows)
 
 
-def left_out(tasks: list[Task]) -> None:
+def constants(tasks: list[Task]) -> None:
+    objects = [(1, 0, 0, 0, 0, 0, weight, 0) for weight in (0.15, 0.3, 0.6)]
+    scenes = [(weight, 1, 1, 1, 1, 0, 0, 0) for weight in (0.5, 1)]
+    left_out(tasks, "constants", list(product(objects, scenes, [DETAIL])))
+
+
+def descriptors(tasks: list[Task]) -> None:
+    """A harsher test: the other tasks may drop descriptors that only the one left out has a use for."""
+    scenes = [SCENE, (1, 1, 0, 0, 0, 0, 0, 0)]
+    details = [DETAIL, (0, 0, 0, 0, 0, 0, 1, 0), (1, 0, 0, 0, 0, 0.5, 1, 1)]
+    left_out(tasks, "descriptors", list(product([OBJECT], scenes, details)))
+
+
+def left_out(tasks: list[Task], title: str, views: list[tuple[tuple[float, ...], ...]]) -> None:
     """Choose `auto`'s settings on the other tasks, and test them on the one that is left out."""
-    scene_views = [(1, 1, 1, 1, 1, 0, 0, 0), (1, 1, 0, 0, 0, 0, 0, 0), (0.5, 1, 1, 1, 1, 0, 0, 0)]
-    detail_views = [(0, 0, 0, 0, 0, 0.5, 1, 1), (0, 0, 0, 0, 0, 0, 1, 0), (1, 0, 0, 0, 0, 0.5, 1, 1)]
-    grid = list(product([0.03, 0.1, 0.3], [15, 30, 60], scene_views, detail_views))
+    grid = [auto.Tuning(*settings) for settings in product([0.1, 0.3], [15, 30], views)]
     theirs = [rivals(task, 5) for task in tasks]
     rows: list[list[object]] = [["", *(task.name for task in tasks), "Mean", "Paired gain"]]
     for preset in ("balanced", "best"):
@@ -51,8 +63,7 @@ def left_out(tasks: list[Task]) -> None:
             embedded = task.embedded(task.fit(everything[:2], preset=preset), everything)
             features = np.stack([image.features[0] for image in embedded])
             values = auto.comparable(features[:, 0])
-            for choice, (penalty, sharpness, scene, detail) in enumerate(grid):
-                tuning = auto.Tuning(penalty, sharpness, (auto.Tuning().views[0], scene, detail))
+            for choice, tuning in enumerate(grid):
                 for draw, (support, queries) in enumerate(task.draws(5)):
                     blend = auto.Blend(features[support], task.labels[support], tuning)
                     weights = (
@@ -63,7 +74,7 @@ def left_out(tasks: list[Task]) -> None:
         chosen = [np.delete(results, number, 0).mean((0, 2)).argmax() for number in range(len(tasks))]
         held_out = [results[number, choice] for number, choice in enumerate(chosen)]
         rows.append([preset, *cells(held_out), paired_gain(held_out, theirs)])
-    print_table(f"5 shots, with the best of {len(grid)} settings on the other tasks", rows)
+    print_table(f"5 shots, with the best of {len(grid)} choices of {title} on the other tasks", rows)
 
 
 def precision(tasks: list[Task]) -> None:
@@ -125,7 +136,7 @@ def adapted(tasks: list[Task]) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (presets, left_out, precision, adapted)}
+    parts = {part.__name__: part for part in (presets, constants, descriptors, precision, adapted)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path, metavar="TASKS")
     parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))

@@ -108,3 +108,15 @@ def test_escaping_is_safe_and_can_be_undone(text):
 @pytest.mark.parametrize("text", ["heron", "'tis", "a=b", ""])
 def test_ordinary_text_is_not_escaped(text):
     assert escape_cell(text) == unescape_cell(text) == text
+
+
+def test_our_own_output_with_padded_cells_still_skips_unknown_rows(tmp_path):
+    rows = [
+        "path, label, confidence, novelty, unknown, error",
+        "a.png, x, 0.9, 0, false, ",
+        "b.png, y, 0.6, 2, TRUE, ",
+    ]
+    (tmp_path / "labels.csv").write_text("\n".join(rows))
+    (tmp_path / "a.png").touch()
+    with pytest.warns(FewsightWarning, match="marked unknown, on lines: 3"):
+        assert read_examples(tmp_path / "labels.csv") == [(tmp_path / "a.png", "x")]

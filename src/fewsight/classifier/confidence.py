@@ -14,12 +14,16 @@ def softmax(logits: np.ndarray) -> np.ndarray:
     return weights / weights.sum(-1, keepdims=True)
 
 
-def prior_sharpness(own_scores: np.ndarray, cls_spread: float, shots: float) -> float:
-    """own_scores: (examples, N), from a fit that includes them. Methods score on very different scales."""
+def lead(own_scores: np.ndarray) -> float:
+    """By how much the examples' best class beats the average other: the scale of a method's scores."""
     classes = own_scores.shape[1]
-    lead = np.mean(own_scores.max(1) - own_scores.mean(1)) * classes / max(classes - 1, 1)
+    return max(float(np.mean(own_scores.max(1) - own_scores.mean(1))) * classes / max(classes - 1, 1), 1e-6)
+
+
+def prior_sharpness(classes: int, shots: float, cls_spread: float) -> float:
+    """For scores in units of their lead."""
     distinctness = np.tanh(cls_spread / ALIKE_SPREAD) ** (ALIKE_POWER / shots)
-    return float(USUAL_SHARPNESS * classes**CLASSES_POWER * max(distinctness, 0.1) / max(lead, 1e-6))
+    return float(USUAL_SHARPNESS * classes**CLASSES_POWER * max(distinctness, 0.1))
 
 
 def fitted_sharpness(prior: float, held_out_scores: np.ndarray, labels: np.ndarray) -> float:

@@ -10,7 +10,6 @@ import numpy as np
 
 from fewsight.classifier import measures
 from fewsight.classifier.arguments import path_of
-from fewsight.classifier.confidence import softmax
 from fewsight.classifier.duplicates import are_copies, near_copies
 from fewsight.classifier.examples import Example, Label
 from fewsight.classifier.judge import Judge, Verdict
@@ -112,7 +111,7 @@ class Evaluation:
 
 def evaluate_held_out(judge: Judge, unknown_above: float) -> Evaluation:
     rows = judge.checkable
-    probabilities = softmax(judge.sharpness * judge.held_out_scores(rows))
+    probabilities = judge.held_out_probabilities()
     verdicts = map(Verdict, probabilities, judge.novelty.held_out[rows].tolist())
     pictures = [pictures_of(example) for example in judge.examples]
     answers = [

@@ -8,7 +8,7 @@ import numpy as np
 
 from fewsight.batches import batched
 from fewsight.classifier.arguments import path_of
-from fewsight.classifier.confidence import fitted_sharpness, prior_sharpness, softmax
+from fewsight.classifier.confidence import fitted_sharpness, lead, prior_sharpness, softmax
 from fewsight.classifier.examples import Example, classes_of
 from fewsight.classifier.model import Embedded, Model
 from fewsight.classifier.novelty import Novelty
@@ -21,6 +21,7 @@ IMAGES_SCORED_AT_ONCE = 16
 EXAMPLES_FOR_LEAD, EXAMPLES_FOR_CALIBRATION = 32, 400
 EXAMPLES_WORTH_THREADS = 1000
 FOLDS = 5
+GROWTH_POWER = 0.85  # adapting widens the examples' own lead a little more than other images'
 
 
 class Verdict(NamedTuple):
@@ -45,13 +46,7 @@ class Judge:
 
         self.method: Method = self._adapted(head) if model.adapts else model.method
         self.scorer: Scorer = self.blend if self._is_auto else self.method.fit(self._features, self.labels)
-        shots = len(examples) / len(self.classes)
-        some = _spread_over(np.arange(len(examples)), EXAMPLES_FOR_LEAD)
-        with one_blas_thread():
-            own_scores = self.scorer(self._features[some])
-        prior = prior_sharpness(own_scores, self.blend.spreads[0], shots)
-        some = _spread_over(self.checkable, EXAMPLES_FOR_CALIBRATION)
-        self.sharpness = fitted_sharpness(prior, self.held_out_scores(some), self.labels[some])
+        self.sharpness = self._calibrated()
 
     def stream(self, images: Iterable[Embedded]) -> Iterator[tuple[Embedded, Verdict]]:
         for batch in batched(images, IMAGES_SCORED_AT_ONCE):
@@ -84,10 +79,27 @@ class Judge:
         """The examples whose class is still known without them."""
         return np.flatnonzero(np.bincount(self.labels)[self.labels] > 1)
 
-    def held_out_scores(self, rows: np.ndarray) -> np.ndarray:
+    def held_out_probabilities(self) -> np.ndarray:
+        """For each of the checkable examples."""
+        return softmax(self.sharpness * self._held_out_scores(self.checkable))
+
+    def _calibrated(self) -> float:
+        """The factor from scores to logits."""
+        classes, some = len(self.classes), _spread_over(self.checkable, EXAMPLES_FOR_CALIBRATION)
+        prior = prior_sharpness(classes, len(self.labels) / classes, self.blend.spreads[0])
+        return fitted_sharpness(
+            prior / self._lead(self.scorer), self._held_out_scores(some), self.labels[some]
+        )
+
+    def _lead(self, scorer: Scorer) -> float:
+        with one_blas_thread():
+            return lead(scorer(self._features[_spread_over(np.arange(len(self.labels)), EXAMPLES_FOR_LEAD)]))
+
+    def _held_out_scores(self, rows: np.ndarray) -> np.ndarray:
         """(len(rows), N) for some of the checkable examples, each scored by a fit that lacks it.
 
-        An adapted head has seen them all, so here the head is as it was before adapting.
+        An adapted head has seen them all, so here the head is as it was before adapting, and its scores
+        are only brought to the adapted head's scale.
         """
         if self._is_auto:
             return self.blend.held_out_scores[rows]
@@ -97,6 +109,9 @@ class Judge:
             scorer = self.model.method.fit(self._features[kept], self.labels[kept])
             for batch in batched(np.flatnonzero(folds[rows] == fold), IMAGES_SCORED_AT_ONCE):
                 scores[batch] = scorer(self._features[rows[batch]])
+        if self.model.adapts and len(rows):
+            growth = self._lead(self.scorer) / self._lead(self.model.method.fit(self._features, self.labels))
+            scores *= growth**GROWTH_POWER
         return scores
 
     def _verdicts(self, images: Sequence[Embedded]) -> Iterator[Verdict]:

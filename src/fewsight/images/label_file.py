@@ -45,7 +45,8 @@ def read_label_file(file: Path) -> list[tuple[Path, str]]:
     spellings: dict[str, str] = {}
     for row in table.rows:
         name, label = row.cell(table.path_column), row.cell(table.label_column)
-        if not ours:
+        # Our own names are exact, unless an editor has padded the cells.
+        if not ours or row.cell(table.headings.index("confidence")).startswith(" "):
             if any("\n" in cell and _holds_image_name(cell) for cell in row.cells):
                 raise FewsightError(f"{file}, line {row.line}: a quote is opened and swallows the next rows.")
             # Stray spaces, no-break spaces and accents composed another way make no new class.
@@ -58,12 +59,12 @@ def read_label_file(file: Path) -> list[tuple[Path, str]]:
         if (
             ours
             and "unknown" in table.headings
-            and row.cell(table.headings.index("unknown")).lower() == "true"
+            and row.cell(table.headings.index("unknown")).strip().lower() == "true"
         ):
             unknown.append(row.line)  # its label is only the nearest class
         elif name and label:
             entries.append((unescape_cell(name), unescape_cell(label)))
-        elif not (ours and row.cell(table.headings.index("error"))):
+        elif not (ours and row.cell(table.headings.index("error")).strip()):
             unlabelled.append(row.line)
     if unknown:
         warn(

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from fewsight.episodes.sampling import Episode, EpisodeShape, Sampler
+from fewsight.methods.dense import DenseScorer
 from fewsight.methods.token_method import TokenMethod
 from fewsight.progress import track
 from fewsight.training.learner import Learner
@@ -43,6 +44,9 @@ def _train(name: str, method: TokenMethod, usable: dict[str, list[np.ndarray]]) 
             yield torch.from_numpy(np.stack([pool[number] for number in episode.numbers])), episode
 
     recipe = recipe.model_copy(update={"ways": shape.ways, "shots": (shape.shots,)})
+    for part in method.modules():
+        if isinstance(part, DenseScorer):  # millions of tiny weights, which a few examples only disturb
+            part.fc1.weight.requires_grad_(False)
     learner = Learner(recipe, method, method.hardware)
     with torch.enable_grad():
         steps = learner.steps(learner.optimiser(), episodes(), range(recipe.episodes), Team(method.hardware))
