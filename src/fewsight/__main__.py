@@ -1,3 +1,3 @@
-from fewsight.cli import main
+from fewsight.cli import run
 
-main()
+run()

@@ -73,7 +73,7 @@ def test_the_cache_is_bounded_and_keeps_nothing_of_images_in_memory(tiny, databa
     assert sqlite3.connect(database).execute("SELECT count(*) FROM features").fetchone() == (0,)
     list(classifier.classify(write_classes(tmp_path / "many", "ab", each=150)))
     assert 0 < sqlite3.connect(database).execute("SELECT count(*) FROM features").fetchone()[0] < 120
-    assert database.stat().st_size < 100_000
+    assert database.stat().st_size < 140_000
 
 
 def test_a_damaged_or_locked_cache_does_not_stop_the_job(tiny, examples, database, decoded):

@@ -15,7 +15,7 @@ from fewsight.images import ImageInput, UnreadableImage, content_hash
 from fewsight.storage import cache_folder
 
 MOST_BYTES = 1 << 30
-ENTRIES_EVICTED_AT_ONCE = 64
+ENTRIES_AT_ONCE = 32  # to write, and to evict
 _SETUP = """
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
@@ -36,6 +36,7 @@ class FeatureCache:
 
     def __init__(self, database: sqlite3.Connection | None, made_with: object) -> None:
         self._database, self._made_with = database, repr(made_with)
+        self._unwritten: list[tuple[bytes, str, bytes]] = []
 
     def key(self, image: ImageInput) -> Key | None:
         """None for an image in memory, of which nothing is ever kept."""
@@ -63,21 +64,33 @@ class FeatureCache:
         file = io.BytesIO()
         for array in features:
             np.save(file, array)
-        with suppress(sqlite3.Error), self._database as database:
-            database.execute("REPLACE INTO features VALUES (?, ?, ?)", [key.value, digest, file.getvalue()])
-            if database.execute(_BYTES_IN_USE).fetchone()[0] > MOST_BYTES:
-                oldest = "SELECT rowid FROM features ORDER BY rowid LIMIT ?"
-                database.execute(f"DELETE FROM features WHERE rowid IN ({oldest})", [ENTRIES_EVICTED_AT_ONCE])
+        self._unwritten.append((key.value, digest, file.getvalue()))
+        if len(self._unwritten) >= ENTRIES_AT_ONCE:
+            self.flush()
+
+    def close(self) -> None:
+        if self._database:
+            self.flush()
+            self._database.close()
+
+    def flush(self) -> None:
+        entries, self._unwritten = self._unwritten, []
+        if self._database and entries:
+            with suppress(sqlite3.Error), self._database as database:
+                database.executemany("REPLACE INTO features VALUES (?, ?, ?)", entries)
+                while database.execute(_BYTES_IN_USE).fetchone()[0] > MOST_BYTES:
+                    oldest = "SELECT rowid FROM features ORDER BY rowid LIMIT ?"
+                    if not database.execute(
+                        f"DELETE FROM features WHERE rowid IN ({oldest})", [ENTRIES_AT_ONCE]
+                    ).rowcount:
+                        break
 
 
 @contextmanager
 def open_feature_cache(made_with: object, enabled: bool) -> Iterator[FeatureCache]:
     """made_with: all that decides the features, apart from the file."""
-    if database := _connect() if enabled else None:
-        with closing(database):
-            yield FeatureCache(database, made_with)
-    else:
-        yield FeatureCache(None, made_with)
+    with closing(FeatureCache(_connect() if enabled else None, made_with)) as cache:
+        yield cache
 
 
 def _connect() -> sqlite3.Connection | None:

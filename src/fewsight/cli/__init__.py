@@ -1,9 +1,11 @@
 """The `fewsight` command. Each subcommand imports what it needs, so that start-up stays quick."""
 
 import io
+import os
 import signal
 import sys
 import warnings
+from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
@@ -50,6 +52,20 @@ def main() -> None:
         except (FewsightError, OSError, MemoryError) as error:
             say(f"Error: {_cause(error)}")
             sys.exit(2)
+
+
+def run() -> None:
+    """The program. It leaves without freeing the encoder piece by piece, which takes a tenth of a second."""
+    try:
+        main()
+    except SystemExit as stop:
+        # torch and Ray have workers and temporary files to see to first.
+        if isinstance(stop.code, str) or sys.modules.keys() & {"torch", "ray"}:
+            raise
+        with suppress(OSError):
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(stop.code or 0)
 
 
 def _cause(error: Exception) -> str:

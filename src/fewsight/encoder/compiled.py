@@ -8,15 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 
 import numpy as np
-import openvino as ov
 
 from fewsight.encoder.backbone import Backbone
+from fewsight.encoder.lean_openvino import ov
 from fewsight.encoder.readout import Readout
 from fewsight.progress import working
 from fewsight.storage import atomic_write, cache_folder
 from fewsight.threads import thread_limit
 
-GRAPH_VERSION = 2  # raise it when `Graph` or `Trunk` computes something else
+GRAPH_VERSION = 3  # raise it when `Graph` or `Trunk` computes something else
 
 
 @cache
@@ -57,10 +57,10 @@ class CompiledRuntime:
                 )
                 with atomic_write(path) as partial:
                     partial.write_bytes(self._model.export_model().getbuffer())
+        # Twice as many requests as streams, so that a core never waits for Python.
+        self._most_running = 2 * self._model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
 
     def run(self, images: Iterable[np.ndarray | None]) -> Iterator[list[np.ndarray] | None]:
-        # Twice as many requests as streams, so that a core never waits for Python.
-        limit = 2 * self._model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
         running: deque[ov.InferRequest | None] = deque()
 
         def finish_oldest() -> list[np.ndarray] | None:
@@ -79,7 +79,7 @@ class CompiledRuntime:
                 request.get_input_tensor().data[0] = pixels
                 request.start_async()
             running.append(request)
-            if len(running) > limit:
+            if len(running) > self._most_running:
                 yield finish_oldest()
         while running:
             yield finish_oldest()

@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw, ImageFilter
 from fewsight.encoder.graph import Graph
 
 PICTURES = 16
-SHARE_LEFT_IN_FLOAT = 1 / 4  # of the MLPs' second layers: those with the largest inputs
+SHARE_LEFT_IN_FLOAT = 1 / 6  # of the MLPs' second layers: those with the largest inputs
 SMOOTHING = 0.5  # how much of the activations' range is moved into the weights
 
 

@@ -1,0 +1,24 @@
+"""OpenVINO, with its converter loaded on first use: that is two thirds of the time to import it."""
+
+import sys
+from importlib import import_module
+from typing import Any
+
+_CONVERTER = "openvino.tools.ovc"
+
+
+def _on_first_use(name: str) -> Any:
+    if name != "convert_model":
+        raise AttributeError(f"module 'openvino' has no attribute '{name}'")
+    return import_module(_CONVERTER).convert_model
+
+
+_holds_back = "openvino" not in sys.modules
+if _holds_back:
+    sys.modules[_CONVERTER] = None  # type: ignore[assignment]  # OpenVINO then goes on without it
+try:
+    import openvino as ov
+finally:
+    if _holds_back:
+        del sys.modules[_CONVERTER]
+vars(ov).setdefault("__getattr__", _on_first_use)
