@@ -1,9 +1,10 @@
 """How many cores the encoder, the decoders and NumPy may use."""
 
 import os
+import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 
 from threadpoolctl import ThreadpoolController
@@ -25,4 +26,15 @@ def thread_limit() -> int | None:
 def one_blas_thread(enabled: bool = True) -> Iterator[None]:
     """For small products. OpenBLAS's threads spin while they wait, and so take cores from the encoder."""
     with _setting, _controller().limit(limits=1 if enabled else None, user_api="blas"):
+        yield
+
+
+@contextmanager
+def beside_the_encoder() -> Iterator[None]:
+    """For scoring while the encoder has every core. torch's threads would wait for each other too."""
+    torch = sys.modules.get("torch")
+    with one_blas_thread(), ExitStack() as stack:
+        if torch:
+            stack.callback(torch.set_num_threads, usual := torch.get_num_threads())
+            torch.set_num_threads(max(1, usual // 4))
         yield

@@ -15,7 +15,7 @@ from fewsight.classifier.novelty import Novelty
 from fewsight.classifier.prediction import Prediction
 from fewsight.methods import Method, Scorer
 from fewsight.methods.auto import Auto, Blend
-from fewsight.threads import one_blas_thread
+from fewsight.threads import beside_the_encoder, one_blas_thread
 
 IMAGES_SCORED_AT_ONCE = 16
 EXAMPLES_FOR_LEAD, EXAMPLES_FOR_CALIBRATION = 32, 400
@@ -116,7 +116,7 @@ class Judge:
 
     def _verdicts(self, images: Sequence[Embedded]) -> Iterator[Verdict]:
         descriptors, own = (np.stack([image.features[part][0] for image in images]) for part in (0, -1))
-        with one_blas_thread():
+        with beside_the_encoder():
             novelty, scores = self.novelty(self.blend.embed(descriptors)), self.scorer(own)
         return map(Verdict, softmax(self.sharpness * scores), novelty.tolist())
 
