@@ -76,7 +76,7 @@ def test_a_record_has_paired_differences_and_every_setting(benchmark, tiny):
     }
     expected |= {"weights_sha256": find_backbone(tiny).sha256, "ways": 5, "queries": 4, "episodes": 12}
     assert expected.items() <= cpes.items()
-    assert cpes["options"] == {"m": 0, "ranking": "cosine", "depth": 4, "scale": 5.0}
+    assert cpes["options"] == {"m": 0, "ranking": "cosine", "depth": 4, "scale": 5.0, "adapter": False}
     assert cpes["versions"]["torch"] == torch.__version__.partition("+")[0]
 
 

@@ -175,7 +175,7 @@ def test_a_terminal_gets_a_table_without_control_characters(predict, monkeypatch
     monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
     lines = predict("examples", "images").out.splitlines()
     assert lines[0].split() == ["label", "confidence", "novelty", "path"]
-    assert lines[1].split()[::2] == ["a", r"images/a/\x1b[2J.png"]
+    assert lines[1].split()[::3] == ["a", r"images/a/\x1b[2J.png"]
 
 
 def test_fit_merges_saved_classifiers_and_new_examples(predict, cli, tiny):

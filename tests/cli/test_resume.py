@@ -209,4 +209,4 @@ def test_parquet_has_the_rows_of_json_lines(job):
 def test_parquet_without_pyarrow_names_the_extra(job, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     status, _, err = job.run("-o", "labels.parquet")
-    assert (status, job.labelled, "fewsight[cluster]" in err) == (2, [], True)
+    assert (status, job.labelled, '".[cluster]"' in err) == (2, [], True)

@@ -221,4 +221,4 @@ def test_refusals_come_before_any_work(cli, options, message):
 def test_a_missing_extra_is_named(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     status, _, err = cli("predict", "nowhere", "nowhere", "--cluster", "local")
-    assert (status, "fewsight[cluster]" in err) == (2, True)
+    assert (status, '".[cluster]"' in err) == (2, True)

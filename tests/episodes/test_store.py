@@ -118,7 +118,7 @@ fewsight.cli.main()
     runs = [subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") for _ in range(2)]
     assert [run.communicate()[0] for run in runs] == [expected] * 2
 
-    assert "tokens/tiny_pooled" in cli("cache", "list").out
+    assert "tokens/tiny_descriptors" in cli("cache", "list").out
     cli("cache", "clear", "tokens")
     assert list(empty_cache.rglob("*.npy")) == []
     assert "graphs/" in cli("cache").out

@@ -119,4 +119,6 @@ def test_our_own_output_with_padded_cells_still_skips_unknown_rows(tmp_path):
     (tmp_path / "labels.csv").write_text("\n".join(rows))
     (tmp_path / "a.png").touch()
     with pytest.warns(FewsightWarning, match="marked unknown, on lines: 3"):
-        assert read_examples(tmp_path / "labels.csv") == [(tmp_path / "a.png", "x")]
+        assert [(path.name, label) for path, label in read_examples(tmp_path / "labels.csv")] == [
+            ("a.png", "x")
+        ]

@@ -14,6 +14,7 @@ from fewsight.classifier.feature_cache import Key, open_feature_cache
 from fewsight.classifier.presets import find_preset
 from fewsight.classifier.saved import Settings
 from fewsight.encoder import Backbone, Encoder, Hardware, Readout, choose_hardware, find_backbone, to_half
+from fewsight.encoder.readout import GRAPH_VERSION
 from fewsight.episodes.store import STORE_VERSION
 from fewsight.errors import FewsightError, listing
 from fewsight.images import ImageInput, Preprocessing, UnreadableImage, content_hash
@@ -154,7 +155,7 @@ class Model:
         """One result for each image, in order. A file that has been seen before is not decoded."""
         made_with = (self.backbone.sha256, self.settings.readouts, self.preprocessing, self.hardware)
         waiting: deque[tuple[ImageInput, Key | None, tuple[str, list[np.ndarray]] | None]] = deque()
-        with open_feature_cache((*made_with, copies, STORE_VERSION), self.caches) as store:
+        with open_feature_cache((*made_with, copies, STORE_VERSION, GRAPH_VERSION), self.caches) as store:
 
             def unseen() -> Iterator[ImageInput | None]:
                 for image in images:

@@ -4,8 +4,10 @@ import logging
 import os
 import signal
 import socket
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from unittest.mock import patch
 from urllib.parse import urlsplit
@@ -53,9 +55,23 @@ def connected(address: str) -> Iterator[None]:
     with patch("ray._private.worker.print_to_stdstream", _do_nothing):
         try:
             _join(address)
-            yield
+            with _threads_awaited():
+                yield
         finally:
             ray.shutdown()
+
+
+@contextmanager
+def _threads_awaited() -> Iterator[None]:
+    """A job that ends early leaves threads. If one calls Ray after its shutdown, Ray ends the process."""
+    earlier = set(threading.enumerate())
+    try:
+        yield
+    finally:
+        deadline = time.monotonic() + SECONDS_TO_ANSWER
+        for thread in set(threading.enumerate()) - earlier:
+            with suppress(AssertionError, RuntimeError):  # one that Python did not start cannot be joined
+                thread.join(max(0, deadline - time.monotonic()))
 
 
 def _join(address: str) -> None:

@@ -11,12 +11,10 @@ import numpy as np
 
 from fewsight.encoder.backbone import Backbone
 from fewsight.encoder.lean_openvino import ov
-from fewsight.encoder.readout import Readout
+from fewsight.encoder.readout import GRAPH_VERSION, Readout
 from fewsight.progress import working
 from fewsight.storage import atomic_write, cache_folder
 from fewsight.threads import thread_limit
-
-GRAPH_VERSION = 3  # raise it when `Graph` or `Trunk` computes something else
 
 
 @cache

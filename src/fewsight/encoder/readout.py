@@ -9,6 +9,8 @@ if TYPE_CHECKING:
 
     from fewsight.encoder.tokens import Trunk
 
+GRAPH_VERSION = 3  # raise it when `Graph`, `Trunk` or the quantisation computes something else
+
 
 @dataclass(frozen=True)
 class Readout:
