@@ -22,7 +22,7 @@ from fewsight.methods import METHODS
 PYTHON_CALL = (
     "import sys, fewsight; list(fewsight.Classifier.load(sys.argv[1], cache=False).classify(sys.argv[2]))"
 )
-FILES_A_REQUEST = 50
+FILES_A_REQUEST = 25
 
 
 def seconds(work: Callable[..., object], *arguments: object, **keywords: object) -> float:

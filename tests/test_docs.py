@@ -235,8 +235,6 @@ def run(cli, words):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(map(is_run_here, commands_on(page)))])
 def test_a_pages_commands_run_in_order(page, cli, readers_files):
-    if page == "docs/labelling.md":  # it goes on from the README's classifier
-        Classifier.from_folder("examples").save("birds.fewsight")
     for words in script_of(page):
         run(cli, words)
 
@@ -306,7 +304,14 @@ def parse_benchmark_script(arguments):
         sys.modules.pop(sibling, None)
 
 
+def parse_isolated(arguments):
+    program, *rest = shlex.split(arguments[-1].removeprefix("ip link set lo up && "))
+    assert arguments[:-1] == ["-rn", "sh", "-c"]
+    PARSERS[program](rest)
+
+
 PARSERS = {
+    "unshare": parse_isolated,
     "fewsight": parse_fewsight,
     "torchrun": parse_torchrun,
     "make": parse_make,

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from safetensors.numpy import load_file, save_file
 from tiny import write_tiny_vit
 
 from fewsight import Classifier, FewsightError
+from fewsight.classifier.saved import read
 
 
 @pytest.fixture(scope="module")
@@ -105,3 +107,16 @@ def test_classifiers_of_different_methods_do_not_merge(saved, tiny):
     other = Classifier("vanilla", tiny).fit([picture("c"), picture("d")], ["c", "d"])
     with pytest.raises(FewsightError, match="differ in method"):
         Classifier.load(saved).merge(other)
+
+
+def test_a_file_in_format_1_opens_whole():
+    """The file was written by the first release, and must never be made again."""
+    settings, examples, unknown_above, head, run = read(Path(__file__).with_name("format-1.fewsight"))
+    assert (settings.method, settings.options["m"], settings.preset) == ("cpes", 2, "fast")
+    assert (settings.readouts, settings.preprocessing.size) == (["descriptors", "tokens-0-left"], 112)
+    assert [(e.label, e.name, [part.shape for part in e.features]) for e in examples] == [
+        ("é", "000.png", [(1, 8, 8), (1, 7, 8)]),
+        ("é", "001.png", [(1, 8, 8), (1, 7, 8)]),
+        ("b", "000.png", [(4, 8, 8), (4, 7, 8)]),
+    ]
+    assert (unknown_above, head["correction.weight"].shape, run) == (1.5, (8, 8), {})

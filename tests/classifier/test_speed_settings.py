@@ -9,6 +9,7 @@ from pictures import picture, write_classes
 
 from fewsight import Classifier, FewsightError
 from fewsight.classifier import feature_cache
+from fewsight.encoder import choose_hardware
 from fewsight.images import prefetch
 
 
@@ -104,14 +105,18 @@ def test_a_misspelt_preset_is_refused(examples):
         Classifier.from_folder(examples, preset="bset")
 
 
-def test_fast_is_quantised_and_gives_the_same_labels_where_it_cannot_be(tasks, tmp_path, capfd):
+def test_int8_is_saved_and_gives_the_same_labels_where_it_cannot_be(tasks, tmp_path, capfd):
     folders = sorted((tasks / "steel").iterdir())
     examples, queries = (
         [p for f in folders for p in sorted(f.iterdir())[part]] for part in (slice(5), slice(5, 12))
     )
-    classifier = Classifier(preset="fast").fit(examples, [path.parent.name for path in examples])
+    classifier = Classifier(preset="fast", precision="int8").fit(
+        examples, [path.parent.name for path in examples]
+    )
     classifier.save(tmp_path / "saved")
     assert capfd.readouterr().out == ""
+    chosen = Classifier(preset="fast").fit(examples[::5], range(6)).settings_.precision
+    assert chosen == {"bfloat16": "int8", "float32": "float32"}[choose_hardware("cpu").precision]
     assert Classifier.load(tmp_path / "saved").judge().model.hardware.precision == "int8"
     ours, floats = (
         c.predict_proba(queries)

@@ -1,3 +1,5 @@
+import os
+import platform
 import subprocess
 import sys
 
@@ -8,7 +10,7 @@ import torch
 from pictures import picture, write_classes
 from tiny import write_tiny_vit
 
-from fewsight import FewsightError
+from fewsight import Classifier, FewsightError
 from fewsight.encoder import (
     DEFAULT_BACKBONE,
     Encoder,
@@ -112,3 +114,14 @@ def test_a_gpu_is_preferred(monkeypatch, gpus, asked, chosen):
 def test_impossible_hardware_is_refused(device, precision, message):
     with pytest.raises(FewsightError, match=message):
         choose_hardware(device, precision)
+
+
+@pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), reason="AVX2 is of x86")
+def test_a_classifier_gives_the_same_labels_on_a_cpu_limited_to_avx2(tiny, tmp_path):
+    Classifier(backbone=tiny).fit([picture(kind) for kind in "abc"], list("abc")).save(tmp_path / "saved")
+    picture("b", 1).save(tmp_path / "query.png")
+    script = "import fewsight; c = fewsight.Classifier.load('saved'); "
+    script += "print(*c.predict('query.png'), c.settings_.precision)"
+    limited = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, env=limited, text=True)
+    assert printed.split() == ["b", "float32"]

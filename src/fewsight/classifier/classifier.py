@@ -19,14 +19,12 @@ from fewsight.classifier.explanation import Explanation, explain
 from fewsight.classifier.judge import Judge
 from fewsight.classifier.learning import learn, located
 from fewsight.classifier.model import Embedded, Model
-from fewsight.classifier.novelty import UNKNOWN_ABOVE
+from fewsight.classifier.novelty import UNKNOWN_ABOVE, checked_threshold
 from fewsight.classifier.prediction import Prediction
 from fewsight.classifier.presets import DEFAULT_PRESET
 from fewsight.classifier.suggestion import Suggestion, suggest
 from fewsight.errors import FewsightError, check_name, warn
 from fewsight.images import ImageInput, UnreadableImage, read_examples
-
-FEWEST_FOR_ONE_CLASS = 5
 
 Location = str | os.PathLike[str]
 
@@ -102,7 +100,7 @@ class Classifier(Estimator):
     def fit(self, images: Images, labels: Iterable[object]) -> Self:
         """Forget any earlier examples and learn these."""
         pairs = _paired(images, labels)
-        self._threshold()
+        checked_threshold(self.unknown_above)
         model = Model.create(
             self.method,
             self.options or {},
@@ -159,6 +157,11 @@ class Classifier(Estimator):
         """Each example's file name and label."""
         return [(example.name, example.label) for example in self._examples]
 
+    @property
+    def settings_(self) -> saved.Settings:
+        """What it was fitted with, every default resolved."""
+        return self._fitted().settings
+
     def predict(self, images: Images) -> np.ndarray:
         """One label for each image. An unreadable image is an error; `classify` carries on past it."""
         best = [row.argmax() for row in self._rows(images)]
@@ -180,24 +183,24 @@ class Classifier(Estimator):
         if top < 1:
             raise FewsightError(f"top must be at least 1, not {top}.")
         # Bound now, so that an edit during the stream cannot pair new scores with old class names.
-        judge, threshold = self.judge(), self._threshold()
+        judge, threshold = self.judge(), checked_threshold(self.unknown_above)
         return (judge.prediction(*pair, threshold, top) for pair in judge.stream(images))
 
     def explain(self, image: ImageInput) -> Explanation:
         """Which patches decided the image's label, and which examples it is nearest to."""
-        return explain(self.judge(), image, self._threshold())
+        return explain(self.judge(), image, checked_threshold(self.unknown_above))
 
     def suggest(self, images: Images, count: int = 20) -> list[Suggestion]:
         """The images whose labels would help most, the most helpful first."""
-        return suggest(self.judge(), self.embed(images), count, self._threshold())
+        return suggest(self.judge(), self.embed(images), count, checked_threshold(self.unknown_above))
 
     def evaluate(self, images: Images | None = None, labels: Iterable[object] | None = None) -> Evaluation:
         """On labelled images, a folder of class folders or a CSV. Without any, on the examples in turn."""
         if images is None:
-            return evaluate_held_out(self.judge(), self._threshold())
+            return evaluate_held_out(self.judge(), checked_threshold(self.unknown_above))
         if labels is None and isinstance(images, str | os.PathLike):
             images, labels = zip(*read_examples(Path(images).expanduser()), strict=True)
-        return evaluate_on(self.judge(), _paired(images, labels), self._threshold())
+        return evaluate_on(self.judge(), _paired(images, labels), checked_threshold(self.unknown_above))
 
     def locate(self, folder: Location) -> Self:
         """Say where a saved classifier's examples are, so that reports and explanations can show them."""
@@ -224,7 +227,7 @@ class Classifier(Estimator):
             self._restore(contents)
 
     def _contents(self) -> saved.Contents:
-        model, threshold = self._fitted(), self._threshold()
+        model, threshold = self._fitted(), checked_threshold(self.unknown_above)
         head = self.judge().head if model.adapts else {}
         limit = threshold if threshold < math.inf else None
         return saved.Contents(model.settings, self._examples, limit, head, pack_run(model.backbone))
@@ -259,23 +262,11 @@ class Classifier(Estimator):
     def _keep(self, examples: list[Example]) -> Self:
         classes = classes_of(example.label for example in examples)
         if len(classes) == 1:
-            advice = f" It needs {FEWEST_FOR_ONE_CLASS} examples to do that well." * (
-                len(examples) < FEWEST_FOR_ONE_CLASS
-            )
+            advice = " It needs five examples to do that well." if len(examples) < 5 else ""
             warn(f"There is only one class, '{classes[0]}': `unknown` says if an image is like it.{advice}")
         self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
         self._examples, self._saved_head, self._judge = examples, {}, None
         return self
-
-    def _threshold(self) -> float:
-        if (
-            not isinstance(self.unknown_above, int | float | np.floating)
-            or not self.unknown_above > -math.inf
-        ):
-            raise FewsightError(
-                f"unknown_above must be a number, or inf for never, not {self.unknown_above!r}."
-            )
-        return float(self.unknown_above)
 
     def _known(self, label: object) -> Label:
         self._fitted()

@@ -15,6 +15,7 @@ from fewsight.images import ImageInput, UnreadableImage, content_hash
 from fewsight.storage import cache_folder
 
 MOST_BYTES = 1 << 30
+LARGEST_FILE = 200_000_000  # bytes; hashing one that is then refused would only delay the refusal
 ENTRIES_AT_ONCE = 32  # to write, and to evict
 _SETUP = """
 PRAGMA journal_mode = WAL;
@@ -23,11 +24,12 @@ CREATE TABLE IF NOT EXISTS features (key BLOB UNIQUE, digest TEXT, arrays BLOB);
 """
 _BYTES_IN_USE = """SELECT (page_count - freelist_count) * page_size
 FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
+_EVICT = "DELETE FROM features WHERE rowid IN (SELECT rowid FROM features ORDER BY rowid LIMIT ?)"
 
 
 class Key(NamedTuple):
     path: str
-    stamp: tuple[int, ...] | None  # from before the file was hashed
+    stamp: tuple[int, ...]  # from before the file was hashed
     value: bytes
 
 
@@ -40,10 +42,16 @@ class FeatureCache:
 
     def key(self, image: ImageInput) -> Key | None:
         """None for an image in memory, of which nothing is ever kept."""
-        if self._database and (path := path_of(image)):
+        if (
+            self._database
+            and (path := path_of(image))
+            and (stamp := _stamp(path))
+            and stamp[0] <= LARGEST_FILE
+        ):
             with suppress(UnreadableImage):
-                stamp, content = _stamp(path), content_hash(path)
-                return Key(path, stamp, hashlib.sha256(f"{self._made_with}{content}".encode()).digest())
+                return Key(
+                    path, stamp, hashlib.sha256(f"{self._made_with}{content_hash(path)}".encode()).digest()
+                )
         return None
 
     def read(self, key: Key | None) -> tuple[str, list[np.ndarray]] | None:
@@ -79,11 +87,7 @@ class FeatureCache:
             with suppress(sqlite3.Error), self._database as database:
                 database.executemany("REPLACE INTO features VALUES (?, ?, ?)", entries)
                 while database.execute(_BYTES_IN_USE).fetchone()[0] > MOST_BYTES:
-                    oldest = "SELECT rowid FROM features ORDER BY rowid LIMIT ?"
-                    if not database.execute(
-                        f"DELETE FROM features WHERE rowid IN ({oldest})", [ENTRIES_AT_ONCE]
-                    ).rowcount:
-                        break
+                    database.execute(_EVICT, [ENTRIES_AT_ONCE])
 
 
 @contextmanager
@@ -112,5 +116,5 @@ def _connect() -> sqlite3.Connection | None:
 def _stamp(path: str) -> tuple[int, ...] | None:
     with suppress(OSError, ValueError):
         status = Path(path).stat()
-        return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
     return None

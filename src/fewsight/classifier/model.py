@@ -69,8 +69,10 @@ class Model:
         found = find_backbone(
             chosen.backbone if backbone is None else backbone, saved.backbone_sha256 if saved else None
         )
-        # A saved classifier keeps to its examples' arithmetic as far as this machine allows.
-        quantises = saved.precision == "int8" if saved else chosen.quantises and found.name == chosen.backbone
+        # A saved classifier keeps to its examples' arithmetic as far as this machine allows. For a new one,
+        # bfloat16 is the sign of a CPU whose int8 is fast: with AVX2 alone it is slower than float32.
+        pays = chosen.quantises and found.name == chosen.backbone and hardware.precision == "bfloat16"
+        quantises = saved.precision == "int8" if saved else pays
         if precision == "auto" and quantises and hardware.runtime == "openvino":
             hardware = replace(hardware, precision="int8")
         elif precision == "auto" and hardware.precision == "float32" and hardware.device.startswith("cuda"):

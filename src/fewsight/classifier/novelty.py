@@ -1,7 +1,10 @@
 """How unlike the examples an image is: about 0 for one like them, and 1 at the edge of what they allow."""
 
+from numbers import Real
+
 import numpy as np
 
+from fewsight.errors import FewsightError
 from fewsight.methods.auto import Blend
 
 UNKNOWN_ABOVE = 1.0
@@ -25,9 +28,8 @@ class Novelty:
             self._own = _oddness(blend.ridge.held_out_variance, blend.held_out_scores) - LONE_EXCESS * is_lone
         usual = LONE_DEVIATION if is_lone.all() else USUAL_DEVIATION
         own = np.minimum(self._own, np.median(self._own) + 4 * usual)  # a stray must not widen the edge much
-        variance = (np.square(own - own.mean()).sum() + PRIOR_EXAMPLES * usual**2) / (
-            len(own) - 1 + PRIOR_EXAMPLES
-        )
+        squares = np.square(own - own.mean()).sum() + PRIOR_EXAMPLES * usual**2
+        variance = squares / (len(own) - 1 + PRIOR_EXAMPLES)
         self.centre, self.width = float(own.mean()), EDGE * float(np.sqrt(variance * (1 + 1 / len(own))))
 
     @property
@@ -40,6 +42,12 @@ class Novelty:
         ridge = self.blend.ridge
         oddness = _oddness(ridge.variance(embedded), ridge.scores(embedded) * self.blend.evening)
         return (oddness - self.centre) / self.width
+
+
+def checked_threshold(value: object) -> float:
+    if not isinstance(value, Real) or not float(value) > -np.inf:
+        raise FewsightError(f"unknown_above must be a number, or inf for never, not {value!r}.")
+    return float(value)
 
 
 def _oddness(variance: np.ndarray, scores: np.ndarray) -> np.ndarray:

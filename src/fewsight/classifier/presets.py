@@ -13,7 +13,7 @@ class Preset(NamedTuple):
     backbone: str
     size: int  # in pixels, for the backbones named here
     other_sizes_divided_by: int = 1
-    quantises: bool = False  # to int8, on a CPU, with the preset's own backbone
+    quantises: bool = False  # to int8, on a recent CPU, with the preset's own backbone
     turns_examples: bool = False
 
     def size_for(self, backbone: Backbone) -> int:

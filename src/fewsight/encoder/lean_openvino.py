@@ -1,5 +1,6 @@
 """OpenVINO, with its converter loaded on first use: that is two thirds of the time to import it."""
 
+import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -12,6 +13,10 @@ def _on_first_use(name: str) -> Any:
         raise AttributeError(f"module 'openvino' has no attribute '{name}'")
     return import_module(_CONVERTER).convert_model
 
+
+# Its kernels obey oneDNN's limit on instructions, but its planning only its own, and a mismatch fails.
+if _limit := os.environ.get("ONEDNN_MAX_CPU_ISA") or os.environ.get("DNNL_MAX_CPU_ISA"):
+    os.environ.setdefault("OV_CPU_MAX_ISA", _limit.upper())
 
 _holds_back = "openvino" not in sys.modules
 if _holds_back:

@@ -8,6 +8,7 @@ from pathlib import Path
 from fewsight import __version__
 from fewsight.classifier.classifier import Classifier, Location
 from fewsight.classifier.judge import Judge
+from fewsight.classifier.novelty import checked_threshold
 from fewsight.export.checks import check_destination, check_libraries, check_method, check_size
 from fewsight.progress import working
 from fewsight.storage import atomic_write
@@ -18,12 +19,12 @@ def export_onnx(classifier: Classifier, path: Location) -> None:
     destination = Path(path).expanduser()
     check_destination(destination)
     check_libraries()
-    check_method(classifier._fitted().name)  # `judge` may take minutes
+    check_method(classifier.settings_.method)  # `judge` may take minutes
 
     from fewsight.export.pipeline import Pipeline
     from fewsight.export.tracing import trace
 
-    threshold, judge = classifier._threshold(), classifier.judge()
+    threshold, judge = checked_threshold(classifier.unknown_above), classifier.judge()
     pipeline = Pipeline(judge, threshold)
     check_size(pipeline)
     with atomic_write(destination, keep_earlier=True) as partial, partial.open("wb") as file:

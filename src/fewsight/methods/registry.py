@@ -87,7 +87,7 @@ def adapting_method(
 ) -> "TokenMethod | None":
     """The method with a neutral head, if it is one that adapts and the backbone was not trained for it."""
     defaults = getattr(method_class(name), "adapts_with", None)
-    if defaults is None or backbone.provenance.method == name or options.get("block") == "last":
+    if defaults is None or backbone.provenance.method == name:
         return None
     check_options(name, options)
 
@@ -102,6 +102,8 @@ def adapting_method(
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(0)
         method.add_head(neutral=True)
+    if method.untrained and not method.head_parameters():  # with these options, only `train` can help it
+        return None
     method.eval().place(hardware)
     return method
 
