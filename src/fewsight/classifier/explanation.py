@@ -34,10 +34,8 @@ def explain(judge: Judge, image: ImageInput, unknown_above: float) -> Explanatio
     encoder, pixels = judge.model.encoder(), load_pixels(image, judge.model.preprocessing)
     (outputs,) = encoder.run([pixels])
     ((embedded, verdict),) = judge.stream([Embedded(image, "", stacked([outputs]))])
-    prediction, label = (
-        judge.prediction(embedded, verdict, unknown_above, top=2),
-        verdict.probabilities.argmax(),
-    )
+    prediction = judge.prediction(embedded, verdict, unknown_above, top=2)
+    label = verdict.probabilities.argmax()
 
     def evidence(features: list[np.ndarray]) -> np.ndarray:
         if len(judge.classes) == 1:  # the answer is then whether it is unknown

@@ -31,9 +31,8 @@ def remarks(evaluation: Evaluation) -> Iterator[str]:
         yield f"Images left out, as they cannot be read: {len(evaluation.unreadable)}."
     if answers := evaluation.answers:
         unknown = Counter(answer.picture.label for answer in answers if answer.unknown)
-        which = f" ({listing([f'{count} {label}' for label, count in unknown.most_common()], 4)})" * bool(
-            unknown
-        )
+        by_class = [f"{count} {label}" for label, count in unknown.most_common()]
+        which = f" ({listing(by_class, 4)})" if unknown else ""
         yield f"Called unknown, though of a known class: {unknown.total()} of {len(answers)}{which}."
     if foreign := evaluation.foreign:
         names = listing(sorted({str(answer.picture.label) for answer in foreign}))

@@ -56,11 +56,8 @@ def read_label_file(file: Path) -> list[tuple[Path, str]]:
             raise FewsightError(
                 f"{file}, line {row.line}: too many cells. Quote any text that holds a separator."
             )
-        if (
-            ours
-            and "unknown" in table.headings
-            and row.cell(table.headings.index("unknown")).strip().lower() == "true"
-        ):
+        mark = row.cell(table.headings.index("unknown")) if ours and "unknown" in table.headings else ""
+        if mark.strip().lower() == "true":
             unknown.append(row.line)  # its label is only the nearest class
         elif name and label:
             entries.append((unescape_cell(name), unescape_cell(label)))
