@@ -1,11 +1,9 @@
 """Balanced accuracy beside the rival's, on paired draws. TASKS is a folder of folders of class folders."""
 
-import argparse
 from itertools import product
-from pathlib import Path
 
 import numpy as np
-from processes import print_table
+from processes import chosen_parts, print_table
 from tasks import DRAWS, Task, cells, paired_gain, read_tasks
 
 from fewsight import Classifier
@@ -136,10 +134,6 @@ def adapted(tasks: list[Task]) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (presets, constants, descriptors, precision, adapted)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", type=Path, metavar="TASKS")
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
-    arguments = parser.parse_args()
-    for name in arguments.only:
-        parts[name](read_tasks(arguments.tasks))
+    folder, parts = chosen_parts(__doc__, presets, constants, descriptors, precision, adapted)
+    for part in parts:
+        part(read_tasks(folder))

@@ -3,7 +3,6 @@
 TASKS is a folder of tasks, each a folder of class folders. Run nothing else meanwhile.
 """
 
-import argparse
 import sys
 import time
 from collections.abc import Callable
@@ -11,7 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from inputs import all_images, copy_images, cropped_classes, resized_images
-from processes import FEWSIGHT, measure, print_table
+from processes import FEWSIGHT, chosen_parts, measure, print_table
 from server import form, send_all, serving
 
 from fewsight import Classifier
@@ -133,11 +132,7 @@ def heads(images: list[Path], scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (interfaces, sizes, examples, heads)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", type=Path, metavar="TASKS")
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
-    arguments = parser.parse_args()
-    for part in arguments.only:
+    tasks, parts = chosen_parts(__doc__, interfaces, sizes, examples, heads)
+    for part in parts:
         with TemporaryDirectory() as temporary:
-            parts[part](all_images(arguments.tasks), Path(temporary))
+            part(all_images(tasks), Path(temporary))

@@ -1,12 +1,14 @@
 """Time a whole process and take its peak memory. Linux and macOS."""
 
+import argparse
 import os
 import shutil
 import subprocess
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 FEWSIGHT = (sys.executable, "-m", "fewsight")
 
@@ -37,3 +39,15 @@ def print_table(title: str, rows: list[list[object]]) -> None:
     print(f"\n{title}\n")
     for row in (header, ["---"] * len(header), *body):
         print("|", " | ".join(map(str, row)), "|", flush=True)
+
+
+def chosen_parts(
+    description: str | None, *parts: Callable[..., Any]
+) -> tuple[Path, list[Callable[..., Any]]]:
+    """The command line of a benchmark in parts: its folder of tasks, and the parts to run."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("tasks", type=Path, metavar="TASKS")
+    parser.add_argument("--only", choices=by_name, nargs="+", default=list(by_name))
+    arguments = parser.parse_args()
+    return arguments.tasks, [by_name[name] for name in arguments.only]

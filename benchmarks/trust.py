@@ -1,10 +1,7 @@
 """Confidence, novelty, flagged examples, explanations and suggestions on real tasks, at 5 shots."""
 
-import argparse
-from pathlib import Path
-
 import numpy as np
-from processes import print_table
+from processes import chosen_parts, print_table
 from sklearn.metrics import roc_auc_score
 from tasks import Task, cells, paired_gain, read_tasks
 
@@ -126,11 +123,9 @@ def suggestions(tasks: list[Task]) -> Rows:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (calibration, novelty, mislabelled, explanations, suggestions)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", type=Path, metavar="TASKS")
-    parser.add_argument("--only", choices=parts, nargs="+", default=list(parts))
-    arguments = parser.parse_args()
-    chosen = read_tasks(arguments.tasks)
-    for name in arguments.only:
-        print_table(name.capitalize(), [["", *(task.name for task in chosen), "Mean"], *parts[name](chosen)])
+    folder, parts = chosen_parts(__doc__, calibration, novelty, mislabelled, explanations, suggestions)
+    chosen = read_tasks(folder)
+    for part in parts:
+        print_table(
+            part.__name__.capitalize(), [["", *(task.name for task in chosen), "Mean"], *part(chosen)]
+        )

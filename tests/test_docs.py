@@ -286,7 +286,7 @@ def parse_benchmark_script(arguments):
     script = ROOT / arguments[0]
     assert script.parent == ROOT / "benchmarks"
     source = script.read_text(encoding="utf-8")
-    if ".parse_args()" not in source:
+    if not re.search(r"\.parse_args\(\)|chosen_parts\(", source):
         assert '__name__ == "__main__"' in source
         assert len(arguments[1:]) == len(set(re.findall(r"sys\.argv\[\d\]", source)))
         return

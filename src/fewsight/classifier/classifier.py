@@ -183,8 +183,7 @@ class Classifier(Estimator):
         if top < 1:
             raise FewsightError(f"top must be at least 1, not {top}.")
         # Bound now, so that an edit during the stream cannot pair new scores with old class names.
-        judge, threshold = self.judge(), checked_threshold(self.unknown_above)
-        return (judge.prediction(*pair, threshold, top) for pair in judge.stream(images))
+        return self.judge().predictions(images, checked_threshold(self.unknown_above), top)
 
     def explain(self, image: ImageInput) -> Explanation:
         """Which patches decided the image's label, and which examples it is nearest to."""

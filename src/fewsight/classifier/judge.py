@@ -54,6 +54,9 @@ class Judge:
             verdicts = iter(self._verdicts(readable) if readable else ())
             yield from ((image, NO_VERDICT if image.error else next(verdicts)) for image in batch)
 
+    def predictions(self, images: Iterable[Embedded], unknown_above: float, top: int) -> Iterator[Prediction]:
+        return (self.prediction(*pair, unknown_above, top) for pair in self.stream(images))
+
     def prediction(self, image: Embedded, verdict: Verdict, unknown_above: float, top: int = 1) -> Prediction:
         if image.error:
             return Prediction(path=path_of(image.source), error=image.error.cause)

@@ -69,14 +69,9 @@ class Model:
         found = find_backbone(
             chosen.backbone if backbone is None else backbone, saved.backbone_sha256 if saved else None
         )
-        # A saved classifier keeps to its examples' arithmetic as far as this machine allows. For a new one,
-        # bfloat16 is the sign of a CPU whose int8 is fast: with AVX2 alone it is slower than float32.
-        pays = chosen.quantises and found.name == chosen.backbone and hardware.precision == "bfloat16"
-        quantises = saved.precision == "int8" if saved else pays
-        if precision == "auto" and quantises and hardware.runtime == "openvino":
-            hardware = replace(hardware, precision="int8")
-        elif precision == "auto" and hardware.precision == "float32" and hardware.device.startswith("cuda"):
-            hardware = replace(hardware, precision="float16")  # cards from before bfloat16
+        if precision == "auto":
+            quantises = chosen.quantises and found.name == chosen.backbone
+            hardware = replace(hardware, precision=_suitable_precision(hardware, quantises, saved))
         name, preprocessing = name or method_for(found), found.preprocessing(transform)
         preprocessing = saved.preprocessing if saved else replace(preprocessing, size=chosen.size_for(found))
         adapting = adapting_method(name, options, found, preprocessing.size, hardware)
@@ -92,8 +87,6 @@ class Model:
         precision: str,
         caches: bool,
     ) -> "Model":
-        if precision == "auto" and saved.precision == "float32":
-            precision = "float32"  # it can be had everywhere, and gives the very same scores
         model = cls.create(
             saved.method, saved.options, saved.preset, backbone, None, device, precision, caches, saved
         )
@@ -183,6 +176,19 @@ class Model:
 def stacked(outputs: Iterable[list[np.ndarray]]) -> list[np.ndarray]:
     """The encoder's outputs for some pictures, as one float16 array for each of a model's readouts."""
     return [to_half(np.stack(arrays)) for arrays in list(zip(*outputs, strict=True))[:-1]]
+
+
+def _suitable_precision(hardware: Hardware, quantises: bool, saved: Settings | None) -> str:
+    """A saved classifier keeps to its examples' arithmetic as far as this machine allows."""
+    if saved and saved.precision == "float32":
+        return "float32"  # it can be had everywhere, and gives the very same scores
+    # bfloat16 is the sign of a CPU whose int8 is fast: with AVX2 alone it is slower than float32.
+    wants_int8 = saved.precision == "int8" if saved else quantises and hardware.precision == "bfloat16"
+    if wants_int8 and hardware.runtime == "openvino":
+        return "int8"
+    if hardware.precision == "float32" and hardware.device.startswith("cuda"):
+        return "float16"  # cards from before bfloat16
+    return hardware.precision
 
 
 def _checked(image: ImageInput) -> ImageInput:

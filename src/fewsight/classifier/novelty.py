@@ -39,8 +39,7 @@ class Novelty:
 
     def __call__(self, embedded: np.ndarray) -> np.ndarray:
         """(Q, F), from `Blend.embed`, to (Q,)."""
-        ridge = self.blend.ridge
-        oddness = _oddness(ridge.variance(embedded), ridge.scores(embedded) * self.blend.evening)
+        oddness = _oddness(self.blend.ridge.variance(embedded), self.blend.scores(embedded))
         return (oddness - self.centre) / self.width
 
 

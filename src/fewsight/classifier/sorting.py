@@ -11,6 +11,7 @@ from pathlib import Path
 from fewsight.classifier.prediction import Prediction
 from fewsight.errors import FewsightError
 from fewsight.images import OUTPUT_MARKER, UNKNOWN_FOLDER, content_hash
+from fewsight.images.finding import holds_only_output
 from fewsight.storage import atomic_write
 
 # What would leave the folder, hide it, or fail on Windows.
@@ -30,7 +31,7 @@ class Sorter:
         if folder.exists() and not folder.is_dir():
             raise FewsightError(f"Cannot sort into {folder}: it is a file.")
         # Only a folder that holds nothing else can be marked as ours, and so be skipped by later runs.
-        self._is_ours = (folder / OUTPUT_MARKER).exists() or not any(folder.glob("[!.]*"))
+        self._is_ours = holds_only_output(folder)
         place, enclosing = folder.resolve(), [path.resolve() for path in inputs]
         if place in enclosing or (not self._is_ours and any(map(place.is_relative_to, enclosing))):
             raise FewsightError(f"Cannot sort into {folder}: the copies would mix with the input there.")

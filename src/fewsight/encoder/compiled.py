@@ -26,6 +26,10 @@ def cpu_capabilities() -> list[str]:
     return list(_core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"))
 
 
+def cpu_has_bfloat16() -> bool:
+    return "BF16" in cpu_capabilities()
+
+
 class CompiledRuntime:
     """Each core encodes one image at a time, which is faster than sharing a batch between cores."""
 
@@ -33,9 +37,7 @@ class CompiledRuntime:
         self._idle: list[ov.InferRequest] = []  # shared between calls and threads
         settings: dict[str, object] = {
             "PERFORMANCE_HINT": "THROUGHPUT",
-            "INFERENCE_PRECISION_HINT": "bf16"
-            if precision != "float32" and "BF16" in cpu_capabilities()
-            else "f32",
+            "INFERENCE_PRECISION_HINT": "bf16" if precision != "float32" and cpu_has_bfloat16() else "f32",
             "ENABLE_CPU_PINNING": False,  # the cores are shared with the decoders, and with other programs
         }
         made_from = (backbone.sha256, size, precision, [readout.name for readout in readouts], GRAPH_VERSION)
@@ -104,4 +106,4 @@ def _convert(backbone: Backbone, size: int, readouts: Sequence[Readout], precisi
             return model
         from fewsight.encoder.quantised import quantise
 
-        return quantise(model, graph, size, may_saturate="BF16" not in cpu_capabilities())
+        return quantise(model, graph, size, may_saturate=not cpu_has_bfloat16())

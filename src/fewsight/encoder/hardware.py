@@ -70,9 +70,9 @@ def _gpus() -> list[str]:
 
 def _has_bfloat16(device: str, runtime: str) -> bool:
     if runtime == "openvino":
-        from fewsight.encoder.compiled import cpu_capabilities
+        from fewsight.encoder.compiled import cpu_has_bfloat16
 
-        return "BF16" in cpu_capabilities()
+        return cpu_has_bfloat16()
     import torch
 
     return device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -19,6 +19,7 @@ from fewsight.errors import FewsightError, warn
 from fewsight.figures.canvas import literal
 from fewsight.figures.overlay import picture_seen, spotlight
 from fewsight.images import OUTPUT_MARKER, UnreadableImage
+from fewsight.images.finding import holds_only_output
 from fewsight.progress import say, track
 from fewsight.storage import atomic_write
 
@@ -30,7 +31,7 @@ def explain_files(
     source: Path, inputs: Sequence[Path], settings: Mapping[str, Any], folder: Path, pictures: Path | None
 ) -> int:
     """Write a picture for each image into the folder. Gives the number of unreadable images."""
-    if not (folder / OUTPUT_MARKER).exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
+    if folder.is_file() or not holds_only_output(folder):
         raise FewsightError(f"{folder} holds other files. Give the explanations a new folder with -o.")
     paths = listed_images(inputs, [folder])
     classifier = open_sources([source], settings, [folder], pictures)

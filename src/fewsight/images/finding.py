@@ -44,6 +44,11 @@ def real_path(path: Path) -> Path:
     return Path(os.path.realpath(path))  # unlike Path.resolve, this does not raise at a loop
 
 
+def holds_only_output(folder: Path) -> bool:
+    """Whether it is marked as fewsight's, or is empty or new and so can be."""
+    return (folder / OUTPUT_MARKER).exists() or not any(folder.glob("[!.]*"))
+
+
 def is_junk(name: str) -> bool:
     return name.startswith(".") or name.lower() in _SYSTEM_NAMES
 

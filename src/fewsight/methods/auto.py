@@ -113,8 +113,11 @@ class Blend:
         """(Q, descriptors, D) to (Q, F)."""
         return _design(comparable(features), self.centre, self.scales)
 
+    def scores(self, embedded: np.ndarray) -> np.ndarray:
+        return self.ridge.scores(embedded) * self.evening
+
     def __call__(self, queries: np.ndarray) -> np.ndarray:
-        return self.ridge.scores(self.embed(queries)) * self.evening
+        return self.scores(self.embed(queries))
 
 
 def _least_errors(

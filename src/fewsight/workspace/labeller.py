@@ -20,7 +20,7 @@ class Labeller(NamedTuple):
         return self.judge.model.encode(images)
 
     def classify(self, images: Iterable[Embedded], top: int) -> Iterator[Prediction]:
-        return (self.judge.prediction(*pair, self.unknown_above, top) for pair in self.judge.stream(images))
+        return self.judge.predictions(images, self.unknown_above, top)
 
     def explain(self, image: ImageInput) -> Explanation:
         return explain(self.judge, image, self.unknown_above)
