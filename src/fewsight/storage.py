@@ -4,8 +4,10 @@ import filecmp
 import os
 import secrets
 import shutil
+import sys
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
@@ -15,16 +17,43 @@ from fewsight.progress import say
 DEFAULT_CACHE_GB = 20.0  # the cap on stored tokens
 
 
-def cache_folder(section: str) -> Path:
-    """One section of the cache, such as "graphs" or "tokens". Anything in it can be made again."""
-    root = os.environ.get("FEWSIGHT_CACHE")
-    if not root:
-        from platformdirs import user_cache_dir
+def cache_root() -> Path:
+    """Return the folder that is meant to hold the cache. It may be missing or read-only."""
+    if root := os.environ.get("FEWSIGHT_CACHE"):
+        return Path(root)
+    from platformdirs import user_cache_dir
 
-        root = user_cache_dir("fewsight", appauthor=False)
-    folder = Path(root) / section
+    return Path(user_cache_dir("fewsight", appauthor=False))
+
+
+def cache_folder(section: str) -> Path:
+    """Return a writable folder for one section of the cache, such as "graphs" or "tokens".
+
+    Where the cache cannot be written, as in a read-only home, it is in the system's temporary folder.
+    """
+    folder = cache_root() / section
+    with suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK | os.X_OK):
+            return folder
+    folder = temporary_cache_root() / section
     folder.mkdir(parents=True, exist_ok=True)
     return folder
+
+
+def temporary_cache_root() -> Path:
+    """Make this user's private folder in the system's temporary one. Later runs find it again."""
+    user = 0 if sys.platform == "win32" else os.getuid()  # Windows gives each user a temporary folder
+    root = Path(tempfile.gettempdir()) / f"fewsight-cache-{user}"
+    with suppress(FileExistsError):
+        root.mkdir(0o700)
+        say(f"Cannot write to {cache_root()}, so the cache is in {root}. FEWSIGHT_CACHE moves it.")
+    if root.lstat().st_uid != user:
+        raise FewsightError(
+            f"Cannot write to {cache_root()}, and {root} belongs to another user. "
+            "Set FEWSIGHT_CACHE to a folder that you can write to."
+        )
+    return root
 
 
 @contextmanager
