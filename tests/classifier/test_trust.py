@@ -219,7 +219,7 @@ def test_an_adapted_head_is_saved_and_adapts_again_after_an_edit(tiny, tmp_path,
     images, queries = labelled()[0], labelled("abcd", 1, first=9)[0]
     Classifier("imaformer", tiny).fit(images, labelled()[1]).save(tmp_path / "saved")
     with monkeypatch.context() as patch:
-        patch.delattr("fewsight.training.adaptation.Learner")
+        patch.delattr("fewsight.training.adaptation.MetaLearner")
         assert Classifier.load(tmp_path / "saved").predict(queries[:3]).tolist() == list("abc")
     edited = Classifier.load(tmp_path / "saved").add(*labelled("d"))
     fresh = Classifier("imaformer", tiny).fit(*labelled("abcd"))

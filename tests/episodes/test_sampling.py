@@ -22,7 +22,7 @@ def test_an_episode_is_disjoint_balanced_and_labelled_by_class(ways, shots, quer
     assert np.bincount(episode.query_labels).tolist() == [queries] * ways
     pairs = {(label, sampler.locate(number)[0]) for label, number in zip(labels, numbers, strict=True)}
     assert len(pairs) == len({owner for _, owner in pairs}) == ways
-    assert sampler.drawn_by([index]).tolist() == sorted(numbers)
+    assert list(sampler.images_in([index])) == sorted(numbers)
 
     one_shot = Sampler(CLASSES, EpisodeShape(ways, 1, queries), seed).episode(index)
     assert one_shot.queries.tolist() == episode.queries.tolist()

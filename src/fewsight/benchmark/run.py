@@ -11,8 +11,7 @@ import numpy as np
 from fewsight import __version__
 from fewsight.benchmark.variants import Variant
 from fewsight.encoder import Backbone, Hardware, find_backbone
-from fewsight.episodes.data import ImageSet
-from fewsight.episodes.drawn import describe_sizes, drawn_images, fingerprint
+from fewsight.episodes.data import ImageSet, describe_sizes, fingerprint
 from fewsight.episodes.evaluation import episode_accuracies, estimate
 from fewsight.episodes.features import StoredFeatures
 from fewsight.episodes.sampling import EpisodeShape, Sampler
@@ -56,7 +55,7 @@ def run_benchmark(
     ]
     for variant, method in zip(variants, methods, strict=True):
         check_example_count(variant.method, method, shape.ways * shape.shots)
-    drawn = drawn_images(images, sampler, range(protocol.episodes))
+    drawn = sampler.images_in(range(protocol.episodes))
     stored_size = describe_sizes(list(drawn.values()))
 
     accuracies = np.zeros((len(variants), len(protocol.shots), protocol.episodes))

@@ -14,11 +14,13 @@ from fewsight.storage import DEFAULT_CACHE_GB
 if TYPE_CHECKING:
     from fewsight.training.metrics import Metrics
 
-Output = Annotated[
+RunFolder = Annotated[
     Path, Option("--output", "-o", metavar="RUN", help="The run's folder. Repeat the command to resume.")
 ]
-Recipe = Annotated[str | None, Option(metavar="NAME|FILE", help="A named recipe, or your own .toml file.")]
-Settings = Annotated[
+RecipeSource = Annotated[
+    str | None, Option(metavar="NAME|FILE", help="A named recipe, or your own .toml file.")
+]
+RecipeOverrides = Annotated[
     list[str] | None,
     Option("--set", metavar="NAME=VALUE", help="Any recipe key, or an option of the method."),
 ]
@@ -26,14 +28,14 @@ Workers = Annotated[
     int | None,
     Option(min=0, help="Processes that load and augment images. Default: the spare cores, on a GPU."),
 ]
-Seed = Annotated[int | None, Option(help="The same seed gives the same run.")]
+RunSeed = Annotated[int | None, Option(help="The same seed gives the same run.")]
 
 
 def train(
     data: options.Data,
-    output: Output,
+    output: RunFolder,
     split: options.Split = None,
-    recipe: Recipe = None,
+    recipe: RecipeSource = None,
     method: Annotated[str | None, Option(metavar="NAME", help="Any but auto. Default: imaformer.")] = None,
     backbone: options.Backbone = None,
     tune_blocks: Annotated[str | None, Option(metavar="N|all", help="How many last blocks to tune.")] = None,
@@ -44,8 +46,8 @@ def train(
     ] = None,
     queries: Annotated[int | None, Option(help="Queries a class in an episode.")] = None,
     episodes: Annotated[int | None, Option(help="How many training episodes.")] = None,
-    seed: Seed = None,
-    settings: Settings = None,
+    seed: RunSeed = None,
+    settings: RecipeOverrides = None,
     sweep: Annotated[
         str | None, Option(metavar="NAME=A,B,C", help="Train a run for each value of a setting.")
     ] = None,
@@ -62,24 +64,24 @@ def train(
     from fewsight.episodes.store import open_store
     from fewsight.training import episodic
     from fewsight.training.plans import plan_training
-    from fewsight.training.team import join_team
+    from fewsight.training.process_group import join_process_group
 
     _check_outside(output, data)
     overrides = given(method=method, backbone=backbone, tune_blocks=tune_blocks, tune_cls=tune_cls, ways=ways)
     overrides |= given(shots=shots and parse_list(shots), queries=queries, episodes=episodes, seed=seed)
     hardware = choose_hardware(**given(device=device, precision=precision))
-    with join_team(hardware) as team, open_store(cache_gb, keep=not no_cache) as store:
-        images = team.leader_first(lambda: open_images(data, split, "train", download))
+    with join_process_group(hardware) as group, open_store(cache_gb, keep=not no_cache) as store:
+        images = group.main_first(lambda: open_images(data, split, "train", download))
         plans = plan_training(
             recipe, images.split, overrides | parse_options(settings), parse_sweep(sweep), output, hardware
         )
         records: list[dict[str, Any]] = []
         for plan in plans:
-            metrics = episodic.train(data, images, plan.recipe, plan.folder, team, store, workers)
+            metrics = episodic.train(data, images, plan.recipe, plan.folder, group, store, workers)
             records += plan.records(metrics)
-            if team.leads:
+            if group.is_main:
                 _report(plan.folder, metrics)
-    if sweep and team.leads:
+    if sweep and group.is_main:
         from fewsight.benchmark.tables import sweep_table
         from fewsight.figures.canvas import save_figure
         from fewsight.figures.sweep import sweep_figure
@@ -98,9 +100,9 @@ def pretrain(
     images: Annotated[
         Path, Argument(help="A folder of unlabelled images or, with --split, a benchmark's data.")
     ],
-    output: Output,
+    output: RunFolder,
     split: options.Split = None,
-    recipe: Recipe = None,
+    recipe: RecipeSource = None,
     backbone: Annotated[
         str | None, Option(metavar="NAME|PATH", help="Continue from this. Default: from scratch.")
     ] = None,
@@ -108,8 +110,8 @@ def pretrain(
     validate_on: Annotated[
         Path | None, Option(help="Class folders on which to measure before and after.")
     ] = None,
-    seed: Seed = None,
-    settings: Settings = None,
+    seed: RunSeed = None,
+    settings: RecipeOverrides = None,
     device: options.Device = None,
     precision: options.Precision = None,
     workers: Workers = None,
@@ -121,8 +123,8 @@ def pretrain(
     from fewsight.episodes.data import open_images
     from fewsight.episodes.store import open_store
     from fewsight.training import pretraining
+    from fewsight.training.process_group import join_process_group
     from fewsight.training.recipe import PretrainingRecipe
-    from fewsight.training.team import join_team
     from fewsight.training.unlabelled import open_unlabelled
 
     _check_outside(output, images)
@@ -131,13 +133,13 @@ def pretrain(
     overrides = given(backbone=backbone, epochs=epochs, seed=seed) | parse_options(settings)
     if backbone and (fixed := overrides.keys() & {"size", "patch", "width", "depth", "heads"}):
         raise FewsightError(f"The backbone decides {', '.join(sorted(fixed))}, which is for a new ViT only.")
-    with join_team(hardware) as team, open_store() as store:
-        data = team.leader_first(lambda: open_unlabelled(images, split, download))
+    with join_process_group(hardware) as group, open_store() as store:
+        data = group.main_first(lambda: open_unlabelled(images, split, download))
         resolved = PretrainingRecipe.load("pretrain", recipe, data.split, overrides)
         held_out = open_images(validate_on, None, "val") if validate_on else None
         held_out = held_out or (open_images(images, split, "val") if split else None)
-        metrics = pretraining.pretrain(data, held_out, resolved, output, team, store, workers)
-    if team.leads:
+        metrics = pretraining.pretrain(data, held_out, resolved, output, group, store, workers)
+    if group.is_main:
         _report(output, metrics)
     if data.unreadable:
         raise Exit(1)

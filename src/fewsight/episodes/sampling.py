@@ -1,12 +1,14 @@
 """Seeded N-way K-shot episodes."""
 
-from collections.abc import Mapping, Sequence, Sized
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
 from fewsight.errors import FewsightError, listing
+
+T = TypeVar("T")
 
 
 class Episode(NamedTuple):
@@ -34,10 +36,10 @@ class EpisodeShape:
                 raise FewsightError(f"{name} must be at least {least}, not {getattr(self, name)}.")
 
 
-class Sampler:
+class Sampler(Generic[T]):
     """Episode i depends on the seed and i alone, and with fewer shots is the same but for fewer examples."""
 
-    def __init__(self, classes: Mapping[str, Sized], shape: EpisodeShape, seed: int) -> None:
+    def __init__(self, classes: Mapping[str, Sequence[T]], shape: EpisodeShape, seed: int) -> None:
         if not 0 <= seed < 2**32:
             raise FewsightError(f"The seed must be from 0 to {2**32 - 1}, not {seed}.")
         if len(classes) < shape.ways:
@@ -54,6 +56,7 @@ class Sampler:
                 f"but {listing(small)}. Lower --shots or --queries."
             )
         self.shape, self.seed = shape, seed
+        self._classes = list(classes.values())
         self._sizes = np.array([len(images) for images in classes.values()])
         self._starts = self._sizes.cumsum() - self._sizes
 
@@ -61,23 +64,24 @@ class Sampler:
         ways, shots, queries = self.shape.ways, self.shape.shots, self.shape.queries
         random = np.random.RandomState([self.seed, index])  # its stream is frozen across NumPy releases
         chosen = random.permutation(len(self._sizes))[:ways]
-        drawn = np.stack(
+        sampled = np.stack(
             [self._starts[c] + random.permutation(self._sizes[c])[: queries + shots] for c in chosen], axis=1
         )  # (Q + K, N)
         order = random.permutation(queries * ways)
         return Episode(
-            drawn[queries:].ravel(),
+            sampled[queries:].ravel(),
             np.tile(np.arange(ways), shots),
-            drawn[:queries].ravel()[order],
+            sampled[:queries].ravel()[order],
             order % ways,
         )
 
-    def drawn_by(self, episodes: Sequence[int]) -> np.ndarray:
-        """The numbers of the images in these episodes, each once, in order."""
-        drawn = np.zeros(self._sizes.sum(), dtype=bool)
+    def images_in(self, episodes: Sequence[int]) -> dict[int, T]:
+        """Return the images that these episodes use, keyed and sorted by their numbers."""
+        used = np.zeros(self._sizes.sum(), dtype=bool)
         for episode in map(self.episode, episodes):
-            drawn[episode.numbers] = True
-        return np.flatnonzero(drawn)
+            used[episode.numbers] = True
+        places = ((int(number), *self.locate(number)) for number in np.flatnonzero(used))
+        return {number: self._classes[owner][place] for number, owner, place in places}
 
     def locate(self, number: int) -> tuple[int, int]:
         """An image's class, and its place within that class."""

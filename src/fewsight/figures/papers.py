@@ -13,7 +13,6 @@ from fewsight.encoder import Backbone, Encoder, Hardware, all_tokens
 from fewsight.encoder.tokens import Tokens, Trunk, final_norm
 from fewsight.encoder.vit import load_network
 from fewsight.episodes.data import ImageSet
-from fewsight.episodes.drawn import drawn_images
 from fewsight.episodes.sampling import EpisodeShape, Sampler
 from fewsight.errors import FewsightError
 from fewsight.figures.canvas import literal
@@ -54,7 +53,7 @@ def paper_figure(
     if method_name == "cpes" and method.m == 0:
         raise FewsightError("With m=0 no patch is kept, so there is nothing to draw.")
 
-    episode, drawn = sampler.episode(0), drawn_images(images, sampler, [0])
+    episode, drawn = sampler.episode(0), sampler.images_in([0])
     numbers = episode.numbers if uses_queries else episode.support
     depth = len(method.vit.blocks)
     blocks_left = depth - method.depth if method_name == "cpes" else 1

@@ -12,9 +12,9 @@ from fewsight.episodes.sampling import Episode, EpisodeShape, Sampler
 from fewsight.methods.dense import DenseScorer
 from fewsight.methods.token_method import TokenMethod
 from fewsight.progress import track
-from fewsight.training.learner import Learner
+from fewsight.training.learner import MetaLearner
+from fewsight.training.process_group import ProcessGroup
 from fewsight.training.recipe import TrainingRecipe
-from fewsight.training.team import Team
 
 
 def adapted(
@@ -47,8 +47,10 @@ def _train(name: str, method: TokenMethod, usable: dict[str, list[np.ndarray]]) 
     for part in method.modules():
         if isinstance(part, DenseScorer):  # millions of tiny weights, which a few examples only disturb
             part.fc1.weight.requires_grad_(False)
-    learner = Learner(recipe, method, method.hardware)
+    learner = MetaLearner(recipe, method, method.hardware)
     with torch.enable_grad():
-        steps = learner.steps(learner.optimiser(), episodes(), range(recipe.episodes), Team(method.hardware))
+        steps = learner.steps(
+            learner.optimiser(), episodes(), range(recipe.episodes), ProcessGroup(method.hardware)
+        )
         for _ in track(steps, f"Adapting {name} to the examples", recipe.episodes):
             pass

@@ -9,20 +9,19 @@ from torch import Tensor
 
 from fewsight.encoder import Backbone, all_tokens, find_backbone
 from fewsight.encoder.provenance import Provenance
-from fewsight.episodes.data import ImageSet
-from fewsight.episodes.drawn import describe_sizes, drawn_images
+from fewsight.episodes.data import ImageSet, describe_sizes
 from fewsight.episodes.features import StoredFeatures
 from fewsight.episodes.sampling import Episode, EpisodeShape, Sampler
 from fewsight.episodes.store import Store
 from fewsight.errors import warn
 from fewsight.progress import track
-from fewsight.training.division import divide
+from fewsight.training.holdout import hold_out
 from fewsight.training.inputs import PixelEpisodes, augmentation, prefetched, seed_everything, token_episodes
 from fewsight.training.learner import BackboneLearner
 from fewsight.training.metrics import Metrics
+from fewsight.training.process_group import ProcessGroup
 from fewsight.training.recipe import TrainingRecipe
 from fewsight.training.run import Run, open_run
-from fewsight.training.team import Team
 from fewsight.training.validation import Validation
 
 
@@ -31,25 +30,25 @@ def train(
     images: ImageSet,
     recipe: TrainingRecipe,
     folder: Path,
-    team: Team,
+    group: ProcessGroup,
     store: Store,
     workers: int | None,
 ) -> Metrics:
     """images: the training part of `data`. Repeating a call resumes its run."""
     shape = EpisodeShape(recipe.ways, max(recipe.shots), recipe.queries)
-    images, held_out, ways = divide(data, images, shape, team.say)
-    per_step = team.check_shares("episodes_per_step", recipe.episodes_per_step or team.size)
+    images, held_out, ways = hold_out(data, images, shape, group.say)
+    per_step = group.check_divisible("episodes_per_step", recipe.episodes_per_step or group.world_size)
     recipe = recipe.model_copy(update={"ways": ways, "episodes_per_step": per_step})
     sampler = Sampler(images.classes, replace(shape, ways=ways), recipe.seed + 1)
-    backbone = team.leader_first(lambda: find_backbone(recipe.backbone))
-    learner = BackboneLearner(recipe, backbone, team.hardware)
-    trainer = Trainer(learner, backbone, images, held_out, sampler, team, store, workers)
+    backbone = group.main_first(lambda: find_backbone(recipe.backbone))
+    learner = BackboneLearner(recipe, backbone, group.hardware)
+    trainer = Trainer(learner, backbone, images, held_out, sampler, group, store, workers)
 
     settings = recipe.model_dump() | {"options": learner.method.options, "backbone": backbone.name}
     settings |= {"backbone_sha256": backbone.sha256, "split": images.split, "classes": images.names}
     settings |= {"images": sum(map(len, images.classes.values())), "stored_size": trainer.stored_size}
     settings |= {"validation_classes": held_out.names}
-    with open_run(folder, settings, team) as run:
+    with open_run(folder, settings, group) as run:
         return run.finished_metrics() or trainer.train(run)
 
 
@@ -61,25 +60,34 @@ class Trainer:
         images: ImageSet,
         held_out: ImageSet,
         sampler: Sampler,
-        team: Team,
+        group: ProcessGroup,
         store: Store,
         workers: int | None,
     ) -> None:
         self.learner, self.recipe, self.backbone = learner, learner.recipe, backbone
-        self.images, self.sampler, self.team, self.store, self.workers = images, sampler, team, store, workers
+        self.images, self.sampler, self.group, self.store, self.workers = (
+            images,
+            sampler,
+            group,
+            store,
+            workers,
+        )
         self.per_step = self.recipe.episodes_per_step or 1
         self.steps = math.ceil(self.recipe.episodes / self.per_step)
-        self.drawn = drawn_images(images, sampler, range(self.steps * self.per_step))
-        self.stored_size = describe_sizes(list(self.drawn.values()))
-        self.preprocessing = backbone.preprocessing(self.recipe.transform).fitted_to(self.drawn.values())
-        self.validation = Validation(held_out, self.recipe, self.preprocessing, team, store)
-        if seen := held_out.among(backbone.provenance.classes):
-            warn(f"{backbone.name} was trained on {len(seen)} of the validation classes, so they flatter it.")
+        self.sampled = sampler.images_in(range(self.steps * self.per_step))
+        self.stored_size = describe_sizes(list(self.sampled.values()))
+        self.preprocessing = backbone.preprocessing(self.recipe.transform).fitted_to(self.sampled.values())
+        self.validation = Validation(held_out, self.recipe, self.preprocessing, group, store)
+        if overlap := held_out.among(backbone.provenance.classes):
+            warn(
+                f"{backbone.name} was trained on {len(overlap)} of the validation classes, "
+                "so its validation accuracy will be too high."
+            )
 
     def train(self, run: Run) -> Metrics:
-        learner, team, per_step = self.learner, self.team, self.per_step
+        learner, group, per_step = self.learner, self.group, self.per_step
         if (blocks_left := learner.blocks_left) is not None:
-            team.leader_first(lambda: self.validation.start_from_tokens(self.backbone, blocks_left))
+            group.main_first(lambda: self.validation.start_from_tokens(self.backbone, blocks_left))
 
         # "Before" is the method as it is without training: with no head, if it can do without.
         seed_everything(self.recipe.seed)
@@ -96,8 +104,8 @@ class Trainer:
         steps = range(metrics.step, self.steps if tuned else 0)
         steps_between_validations = max(1, self.recipe.validate_every // per_step)
         # Episode i belongs to step i // per_step, whichever process takes it.
-        mine = range(steps.start * per_step + team.rank, steps.stop * per_step, team.size)
-        taken = learner.steps(optimiser, self.episodes(mine), steps, team)
+        mine = range(steps.start * per_step + group.rank, steps.stop * per_step, group.world_size)
+        taken = learner.steps(optimiser, self.episodes(mine), steps, group)
         for step, mean_loss, rate in track(taken, "Training", len(steps)):
             metrics.add_step(loss=mean_loss, learning_rate=rate)
             validates = (step + 1) % steps_between_validations == 0 or step + 1 == self.steps
@@ -118,19 +126,19 @@ class Trainer:
             return iter(())
         if self.learner.blocks_left is not None:
             readout = all_tokens(self.learner.blocks_left)
-            settings = (self.backbone, self.preprocessing, self.team.hardware, self.store)
-            features = self.team.leader_first(lambda: StoredFeatures(self.drawn, [readout], *settings))
+            settings = (self.backbone, self.preprocessing, self.group.hardware, self.store)
+            features = self.group.main_first(lambda: StoredFeatures(self.sampled, [readout], *settings))
             return token_episodes(features, readout, self.sampler, indices)
         steps, size = self.recipe.augmentation, self.preprocessing.size
         augment = augmentation(steps, size, self.learner.network.mean) if steps else None
-        pixels = PixelEpisodes(self.images, self.sampler, self.preprocessing, augment)
-        return prefetched(pixels, indices, self.team, self.workers)
+        pixels = PixelEpisodes(self.sampler, self.preprocessing, augment)
+        return prefetched(pixels, indices, self.group, self.workers)
 
     def validate(self, run: Run, metrics: Metrics) -> None:
         network, method = self.learner.network, self.learner.method
         if metrics.add_validation(self.validation(network, method)):
-            run.keep(network, method.head_parameters(), self.provenance(trained=metrics.step > 0))
-        self.team.say(metrics.latest())
+            run.save_weights(network, method.head_parameters(), self.provenance(trained=metrics.step > 0))
+        self.group.say(metrics.latest())
 
     def provenance(self, trained: bool) -> Provenance:
         origin, tuned = self.backbone.provenance, self.learner.tuned_blocks

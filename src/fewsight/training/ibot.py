@@ -18,12 +18,12 @@ from fewsight.encoder.vit import Network
 from fewsight.images import ImageInput, Preprocessing, load_picture
 from fewsight.training.inputs import seed_everything
 from fewsight.training.learner import set_drop_path
+from fewsight.training.process_group import ProcessGroup
 from fewsight.training.recipe import PretrainingRecipe
-from fewsight.training.team import Team
 
 
 @dataclass(frozen=True)
-class Views:
+class MultiCrop:
     """One process's batch for a step: global views (2B, 3, H, W), local ones, and masks (2B, h, w)."""
 
     images: Sequence[ImageInput]
@@ -31,7 +31,7 @@ class Views:
     preprocessing: Preprocessing
     transform: IBOTTransform
     grid: tuple[int, int]
-    team: Team
+    group: ProcessGroup
 
     @classmethod
     def of(
@@ -40,8 +40,8 @@ class Views:
         recipe: PretrainingRecipe,
         preprocessing: Preprocessing,
         network: Network,
-        team: Team,
-    ) -> "Views":
+        group: ProcessGroup,
+    ) -> "MultiCrop":
         size, patch, colour = preprocessing.size, network.vit.patch_embed.patch_size[0], recipe.colour_change
         transform = IBOTTransform(
             global_crop_size=size,
@@ -55,14 +55,14 @@ class Views:
             sigmas=(0.1 * size / 224, 2 * size / 224),
             normalize={"mean": list(network.mean), "std": list(network.std)},
         )
-        return cls(images, recipe, preprocessing, transform, network.vit.patch_embed.grid_size, team)
+        return cls(images, recipe, preprocessing, transform, network.vit.patch_embed.grid_size, group)
 
     def __call__(self, step: int) -> list[Tensor]:
         batch, seed = self.recipe.batch, self.recipe.seed
         epoch, place = divmod(step, len(self.images) // batch)
         order = np.random.RandomState([seed, epoch]).permutation(len(self.images))
-        mine = order[place * batch : (place + 1) * batch][self.team.rank :: self.team.size]
-        seed_everything(seed, step, self.team.rank)
+        mine = order[place * batch : (place + 1) * batch][self.group.rank :: self.group.world_size]
+        seed_everything(seed, step, self.group.rank)
         pictures = (
             load_picture(self.images[i], self.preprocessing, 2 * self.preprocessing.size) for i in mine
         )

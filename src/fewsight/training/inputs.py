@@ -13,12 +13,10 @@ from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 from fewsight.encoder import Readout
-from fewsight.episodes.data import ImageSet
-from fewsight.episodes.drawn import drawn_images
 from fewsight.episodes.features import StoredFeatures
 from fewsight.episodes.sampling import Sampler
 from fewsight.images import Preprocessing, UnreadableImage, load_picture, load_pixels
-from fewsight.training.team import Team
+from fewsight.training.process_group import ProcessGroup
 
 
 def seed_everything(*key: int) -> None:
@@ -48,15 +46,14 @@ def augmentation(steps: Sequence[str], size: int, mean: Sequence[float]) -> v2.C
 class PixelEpisodes:
     """Episode i's images, support first: (B, H, W, 3) uint8."""
 
-    images: ImageSet
     sampler: Sampler
     preprocessing: Preprocessing
     augment: v2.Compose | None
 
     def __call__(self, index: int) -> Tensor:
         seed_everything(self.sampler.seed, index)
-        drawn = drawn_images(self.images, self.sampler, [index])
-        images = [drawn[number] for number in self.sampler.episode(index).numbers]
+        sampled = self.sampler.images_in([index])
+        images = [sampled[number] for number in self.sampler.episode(index).numbers]
         if self.augment is None:
             return torch.from_numpy(np.stack([load_pixels(image, self.preprocessing) for image in images]))
         pictures = (load_picture(image, self.preprocessing, 3 * self.preprocessing.size) for image in images)
@@ -70,7 +67,7 @@ def token_episodes(
 
 
 def prefetched(
-    make: Callable[[int], Any], indices: Sequence[int], team: Team, workers: int | None
+    make: Callable[[int], Any], indices: Sequence[int], group: ProcessGroup, workers: int | None
 ) -> Iterator[Any]:
     """`make(i)` for each index, from worker processes that run ahead so that a GPU never waits.
 
@@ -79,7 +76,7 @@ def prefetched(
     if workers is None:
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         share = cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        workers = 0 if team.hardware.device == "cpu" else min(max(share - 1, 1), 16)
+        workers = 0 if group.hardware.device == "cpu" else min(max(share - 1, 1), 16)
     loader = DataLoader(
         _Work(make),
         batch_size=None,
@@ -87,7 +84,7 @@ def prefetched(
         num_workers=workers,
         # A fork would copy the state of OpenVINO's and CUDA's threads without the threads.
         multiprocessing_context="spawn" if workers else None,
-        pin_memory=team.hardware.device.startswith("cuda"),
+        pin_memory=group.hardware.device.startswith("cuda"),
         generator=torch.Generator(),
     )
     for item in loader:

@@ -16,11 +16,11 @@ from fewsight.episodes.sampling import Episode
 from fewsight.errors import FewsightError, warn
 from fewsight.methods.registry import on_network
 from fewsight.methods.token_method import TokenMethod
+from fewsight.training.process_group import ProcessGroup
 from fewsight.training.recipe import TrainingRecipe
-from fewsight.training.team import Team
 
 
-class Learner:
+class MetaLearner:
     """Its inputs are features, as the method's readout gives them, so only the head can move."""
 
     def __init__(self, recipe: TrainingRecipe, method: TokenMethod, hardware: Hardware) -> None:
@@ -47,7 +47,7 @@ class Learner:
         optimiser: torch.optim.Optimizer,
         episodes: Iterator[tuple[Tensor, Episode]],
         steps: range,
-        team: Team,
+        group: ProcessGroup,
     ) -> Iterator[tuple[int, float, float]]:
         """The training loop. Yields each step's number, loss and learning rate once it is taken.
 
@@ -57,17 +57,17 @@ class Learner:
         for step in steps:
             rate = self.set_learning_rate(optimiser, step * per_step)
             total = torch.zeros(1, device=self.hardware.device)
-            for inputs, episode in islice(episodes, per_step // team.size):
+            for inputs, episode in islice(episodes, per_step // group.world_size):
                 loss = self.loss(inputs, episode) / per_step
                 loss.backward()
                 total += loss.detach()
-            (mean_loss,) = team.sum(total)
+            (mean_loss,) = group.sum(total)
             if not math.isfinite(mean_loss):
                 warn(
                     f"The loss became {mean_loss} at step {step + 1}, so training stops. Lower learning_rate."
                 )
                 return
-            team.sum_gradients(self.tuned().values())
+            group.sum_gradients(self.tuned().values())
             optimiser.step()
             optimiser.zero_grad()
             yield step, mean_loss, rate
@@ -98,7 +98,7 @@ class Learner:
 
     def optimiser(self) -> torch.optim.Optimizer:
         recipe, head = self.recipe, self.method.head_parameters()
-        groups = [
+        param_groups = [
             {
                 "params": [value for name, value in self.tuned().items() if (name in head) == is_head],
                 "factor": factor,
@@ -106,9 +106,11 @@ class Learner:
             for is_head, factor in ((False, 1), (True, recipe.head_rate_factor))
         ]
         if recipe.optimiser == "sgd":
-            return torch.optim.SGD(groups, momentum=0.9, nesterov=True, weight_decay=recipe.weight_decay)
+            return torch.optim.SGD(
+                param_groups, momentum=0.9, nesterov=True, weight_decay=recipe.weight_decay
+            )
         kind = torch.optim.AdamW if recipe.optimiser == "adamw" else torch.optim.Adam
-        return kind(groups, weight_decay=recipe.weight_decay, fused=True)
+        return kind(param_groups, weight_decay=recipe.weight_decay, fused=True)
 
     def set_learning_rate(self, optimiser: torch.optim.Optimizer, episodes_done: int) -> float:
         recipe = self.recipe
@@ -118,12 +120,12 @@ class Learner:
             if recipe.schedule == "halving"
             else cosine(1, recipe.final_rate_factor, progress)
         )
-        for group in optimiser.param_groups:
-            group["lr"] = recipe.learning_rate * share * group["factor"]
+        for weights in optimiser.param_groups:
+            weights["lr"] = recipe.learning_rate * share * weights["factor"]
         return recipe.learning_rate * share
 
 
-class BackboneLearner(Learner):
+class BackboneLearner(MetaLearner):
     """Its inputs are pixels or, where the blocks before them are frozen, stored tokens."""
 
     def __init__(self, recipe: TrainingRecipe, backbone: Backbone, hardware: Hardware) -> None:

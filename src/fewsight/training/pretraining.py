@@ -16,14 +16,14 @@ from fewsight.errors import FewsightError, warn
 from fewsight.images import Preprocessing
 from fewsight.methods.vanilla import Vanilla
 from fewsight.progress import track
-from fewsight.training.ibot import Ibot, Views
+from fewsight.training.ibot import Ibot, MultiCrop
 from fewsight.training.inputs import prefetched, seed_everything
 from fewsight.training.learner import cosine
 from fewsight.training.metrics import Metrics
+from fewsight.training.process_group import ProcessGroup
 from fewsight.training.recipe import PretrainingRecipe
 from fewsight.training.run import Run, open_run
-from fewsight.training.team import Team
-from fewsight.training.unlabelled import Unlabelled
+from fewsight.training.unlabelled import UnlabelledImages
 from fewsight.training.validation import Validation
 
 GRADIENT_NORM = 3.0  # for each tensor on its own
@@ -31,18 +31,22 @@ COLLAPSED_BELOW = 0.02  # the spread of the teacher's CLS tokens
 
 
 def pretrain(
-    data: Unlabelled,
+    data: UnlabelledImages,
     held_out: ImageSet | None,
     recipe: PretrainingRecipe,
     folder: Path,
-    team: Team,
+    group: ProcessGroup,
     store: Store,
     workers: int | None,
 ) -> Metrics:
     """held_out: labelled classes to validate on. Repeating a call resumes its run."""
-    if len(data.images) < 2 * team.size:
-        raise FewsightError(f"Pretraining needs at least {2 * team.size} images, not {len(data.images)}.")
-    batch = team.check_shares("batch", min(recipe.batch, len(data.images) // team.size * team.size))
+    if len(data.images) < 2 * group.world_size:
+        raise FewsightError(
+            f"Pretraining needs at least {2 * group.world_size} images, not {len(data.images)}."
+        )
+    batch = group.check_divisible(
+        "batch", min(recipe.batch, len(data.images) // group.world_size * group.world_size)
+    )
     recipe = recipe.model_copy(update={"batch": batch})
     settings = recipe.model_dump() | {
         "split": data.split,
@@ -51,7 +55,7 @@ def pretrain(
     }
     seed_everything(recipe.seed)
     if name := recipe.backbone:
-        backbone = team.leader_first(lambda: find_backbone(name))
+        backbone = group.main_first(lambda: find_backbone(name))
         network, origin = load_network(backbone, backbone.provenance.size), backbone.provenance
         settings |= {"backbone": backbone.name, "backbone_sha256": backbone.sha256}
     else:
@@ -63,9 +67,9 @@ def pretrain(
     )
 
     preprocessing = Preprocessing(origin.size, recipe.transform).fitted_to(data.images)
-    validation = Validation(held_out, recipe, preprocessing, team, store) if held_out else None
-    views = Views.of(data.images, recipe, preprocessing, network, team)
-    with open_run(folder, settings | {"validated": bool(held_out)}, team) as run:
+    validation = Validation(held_out, recipe, preprocessing, group, store) if held_out else None
+    views = MultiCrop.of(data.images, recipe, preprocessing, network, group)
+    with open_run(folder, settings | {"validated": bool(held_out)}, group) as run:
         return run.finished_metrics() or _loop(run, network, provenance, views, validation, workers)
 
 
@@ -89,38 +93,40 @@ def _loop(
     run: Run,
     network: Network,
     provenance: Provenance,
-    views: Views,
+    views: MultiCrop,
     validation: Validation | None,
     workers: int | None,
 ) -> Metrics:
-    recipe, team, device = views.recipe, views.team, views.team.hardware.device
+    recipe, group, device = views.recipe, views.group, views.group.hardware.device
     model = Ibot(network, recipe, provenance.size).to(device)
     student = list(model.student.parameters())
     decayed = {
         id(p) for name, p in model.student.named_parameters() if p.ndim > 1 and not name.endswith("weight_g")
     }
-    groups = [{"params": [p for p in student if (id(p) in decayed) == decays]} for decays in (True, False)]
-    optimiser = torch.optim.AdamW(groups, weight_decay=0, fused=True)
+    param_groups = [
+        {"params": [p for p in student if (id(p) in decayed) == decays]} for decays in (True, False)
+    ]
+    optimiser = torch.optim.AdamW(param_groups, weight_decay=0, fused=True)
 
-    def offer_teacher() -> None:
+    def validate_teacher() -> None:
         """The teacher is the backbone that is used afterwards."""
         network.vit.load_state_dict(model.teacher.encoder.vit.state_dict())
         method = Vanilla(network.vit)
-        method.place(team.hardware)
+        method.place(group.hardware)
         if validation is None or metrics.add_validation(validation(network, method)):
-            run.keep(network, {}, provenance)
+            run.save_weights(network, {}, provenance)
             metrics.kept_step = metrics.step
         if validation:
-            team.say(metrics.latest())
+            group.say(metrics.latest())
 
     metrics = run.resume(model.state_dict(), optimiser) or Metrics(list(recipe.shots))
     if not metrics.step:
-        offer_teacher()
+        validate_teacher()
     per_epoch = len(views.images) // recipe.batch
     total = math.ceil(recipe.epochs * per_epoch)
     steps = range(metrics.step, total)
     for step, batch in zip(
-        track(steps, "Pretraining", len(steps)), prefetched(views, steps, team, workers), strict=True
+        track(steps, "Pretraining", len(steps)), prefetched(views, steps, group, workers), strict=True
     ):
         epoch, progress = step / per_epoch, step / total
         rate = _learning_rate(recipe, epoch)
@@ -129,20 +135,21 @@ def _loop(
         first, last = recipe.teacher_temperature
         temperature = first + (last - first) * _ramp(epoch, recipe.teacher_warmup_epochs)
 
-        seed_everything(recipe.seed, step, team.rank)
-        with team.hardware.autocast():
+        seed_everything(recipe.seed, step, group.rank)
+        with group.hardware.autocast():
             outcome = (
-                model(*(tensor.to(device, non_blocking=True) for tensor in batch), temperature) / team.size
+                model(*(tensor.to(device, non_blocking=True) for tensor in batch), temperature)
+                / group.world_size
             )
         outcome[0].backward()
-        loss, spread = team.sum(outcome.detach().clone())
+        loss, spread = group.sum(outcome.detach().clone())
         if not math.isfinite(loss):
             warn(f"The loss became {loss} at step {step + 1}, so pretraining stops. Lower learning_rate.")
             break
         model.student.head.cancel_last_layer_gradients(int(epoch))
         if epoch < recipe.frozen_backbone_epochs:
             model.student.encoder.vit.zero_grad()
-        team.sum_gradients(student)
+        group.sum_gradients(student)
         for parameter in student:
             torch.nn.utils.clip_grad_norm_(parameter, GRADIENT_NORM)
         optimiser.step()
@@ -152,7 +159,7 @@ def _loop(
         metrics.add_step(loss=loss, spread=spread, learning_rate=rate)
         validates = (step + 1) % math.ceil(total / recipe.validations) == 0 or step + 1 == total
         if validates:
-            offer_teacher()
+            validate_teacher()
         if validates or run.checkpoint_is_due:
             run.checkpoint(model.state_dict(), optimiser, metrics)
     if metrics.step and metrics.curves["spread"][-1] < COLLAPSED_BELOW:

@@ -22,7 +22,7 @@ from fewsight.episodes.data import SPLITS
 from fewsight.errors import FewsightError, check_name
 from fewsight.methods import METHODS, option_types
 
-Share = Annotated[float, Field(ge=0, lt=1)]
+FractionBelowOne = Annotated[float, Field(ge=0, lt=1)]
 Augmentation = Literal["resize", "crop", "resized-crop", "flip", "vertical-flip", "jitter", "erase"]
 
 
@@ -91,8 +91,8 @@ class TrainingRecipe(Recipe):
     validate_every: PositiveInt = 600  # episodes
     augmentation: tuple[Augmentation, ...] = ()
     dropout: bool = True
-    drop_path: Share = 0
-    label_smoothing: Share = 0  # the share of the target that goes to the wrong classes
+    drop_path: FractionBelowOne = 0
+    label_smoothing: FractionBelowOne = 0  # the share of the target that goes to the wrong classes
 
     optimiser: Literal["adamw", "adam", "sgd"] = "adamw"
     learning_rate: PositiveFloat = 1e-5
@@ -100,7 +100,7 @@ class TrainingRecipe(Recipe):
     weight_decay: NonNegativeFloat = 0.01
     schedule: Literal["cosine", "halving"] = "cosine"
     schedule_episodes: PositiveInt | None = None  # a halving or half a cosine; by default the whole run
-    final_rate_factor: Share = 0.1
+    final_rate_factor: FractionBelowOne = 0.1
 
 
 class PretrainingRecipe(Recipe):
@@ -124,14 +124,14 @@ class PretrainingRecipe(Recipe):
     prototypes: PositiveInt = 8192
     teacher_temperature: tuple[PositiveFloat, PositiveFloat] = (0.04, 0.07)
     teacher_warmup_epochs: NonNegativeFloat = 30
-    teacher_momentum: Share = 0.996
+    teacher_momentum: FractionBelowOne = 0.996
 
     learning_rate: PositiveFloat = 5e-4  # for a batch of 256
     final_learning_rate: NonNegativeFloat = 1e-6
     warmup_epochs: NonNegativeFloat = 10
     frozen_backbone_epochs: NonNegativeFloat = 0  # lets a new head settle before it steers trained weights
     weight_decay: tuple[NonNegativeFloat, NonNegativeFloat] = (0.04, 0.4)
-    drop_path: Share = 0.1
+    drop_path: FractionBelowOne = 0.1
 
 
 def recipe_names(kind: str) -> list[str]:

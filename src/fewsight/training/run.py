@@ -20,15 +20,15 @@ from fewsight.encoder.vit import Network
 from fewsight.errors import FewsightError
 from fewsight.storage import atomic_write
 from fewsight.training.metrics import Metrics
-from fewsight.training.team import Team
+from fewsight.training.process_group import ProcessGroup
 
 SETTINGS, METRICS, LOCK = "settings.json", "metrics.json", ".lock"
 SECONDS_BETWEEN_CHECKPOINTS = 60
 
 
 class Run:
-    def __init__(self, folder: Path, team: Team) -> None:
-        self.folder, self._team = folder, team
+    def __init__(self, folder: Path, group: ProcessGroup) -> None:
+        self.folder, self._group = folder, group
         self._last_checkpoint = time.monotonic()
 
     def finished_metrics(self) -> Metrics | None:
@@ -44,18 +44,18 @@ class Run:
                 raise FewsightError(f"{self.folder} has lost its {WEIGHTS[0]}. Train again in a new folder.")
             return metrics if metrics.finished else None
 
-        return self._team.from_leader(read)
+        return self._group.run_on_main(read)
 
     def has_checkpoint(self) -> bool:
-        return self._team.from_leader((self.folder / CHECKPOINT).exists)
+        return self._group.run_on_main((self.folder / CHECKPOINT).exists)
 
     def resume(self, state: Mapping[str, Tensor], optimiser: torch.optim.Optimizer) -> Metrics | None:
         """Put the last checkpoint, if there is one, into these tensors and this optimiser."""
-        saved = self._team.from_leader(self._read_checkpoint)
+        saved = self._group.run_on_main(self._read_checkpoint)
         if saved is None:
             return None
         tensors, metrics = saved
-        self._team.say(f"Resuming {self.folder} after step {metrics.step}.")
+        self._group.say(f"Resuming {self.folder} after step {metrics.step}.")
         for name, tensor in state.items():
             tensor.data.copy_(tensors.pop(f"model/{name}"))
         moments: dict[int, dict[str, Tensor]] = {}
@@ -79,7 +79,9 @@ class Run:
         self._write(METRICS, metrics.as_json().encode())
         self._last_checkpoint = time.monotonic()
 
-    def keep(self, network: Network, head: Mapping[str, nn.Parameter], provenance: Provenance) -> None:
+    def save_weights(
+        self, network: Network, head: Mapping[str, nn.Parameter], provenance: Provenance
+    ) -> None:
         """Make these the run's weights, in timm's format, so that the folder is a backbone."""
         config = {
             "architecture": network.architecture.model,
@@ -93,7 +95,7 @@ class Run:
     def finish(self, metrics: Metrics) -> None:
         metrics.finished = True
         self._write(METRICS, metrics.as_json().encode())
-        if self._team.leads:
+        if self._group.is_main:
             (self.folder / CHECKPOINT).unlink(missing_ok=True)
 
     def _read_checkpoint(self) -> tuple[dict[str, Tensor], Metrics] | None:
@@ -108,22 +110,22 @@ class Run:
             raise FewsightError(f"{path} is damaged ({error}). Delete it to train from the start.") from error
 
     def _write_tensors(self, name: str, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
-        if self._team.leads:
+        if self._group.is_main:
             self._write(
                 name, save({key: t.detach().cpu().contiguous() for key, t in tensors.items()}, metadata)
             )
 
     def _write(self, name: str, contents: bytes) -> None:
-        if self._team.leads:
+        if self._group.is_main:
             with atomic_write(self.folder / name) as partial:
                 partial.write_bytes(contents)
 
 
 @contextmanager
-def open_run(folder: Path, settings: Mapping[str, Any], team: Team) -> Iterator[Run]:
+def open_run(folder: Path, settings: Mapping[str, Any], group: ProcessGroup) -> Iterator[Run]:
     """Start a run, or take up one that has the same settings. Nothing else in a folder is ever replaced."""
-    run = Run(folder, team)
-    wanted = json.loads(json.dumps({**settings, "precision": team.hardware.precision}))
+    run = Run(folder, group)
+    wanted = json.loads(json.dumps({**settings, "precision": group.hardware.precision}))
 
     def claim() -> None:
         path = folder / SETTINGS
@@ -137,14 +139,14 @@ def open_run(folder: Path, settings: Mapping[str, Any], team: Team) -> Iterator[
         if path.exists():
             _check_same(folder, _read_json(path), wanted)
         else:
-            made_with = {"fewsight": __version__, "torch": torch.__version__, "device": team.hardware.device}
+            made_with = {"fewsight": __version__, "torch": torch.__version__, "device": group.hardware.device}
             contents = {"format_version": RUN_FORMAT, **wanted, "made_with": made_with}
             run._write(SETTINGS, json.dumps(contents, indent=2).encode())
         for leftover in folder.glob(".*.partial"):  # from a kill
             leftover.unlink()
 
     with ExitStack() as held:
-        team.from_leader(claim)
+        group.run_on_main(claim)
         yield run
 
 

@@ -10,17 +10,17 @@ from fewsight.images import ImageInput, Preprocessing, decode_ahead, find_images
 from fewsight.progress import track
 
 
-class Unlabelled(NamedTuple):
+class UnlabelledImages(NamedTuple):
     images: Sequence[ImageInput]
     classes: list[str]  # as far as the folders' names tell, so that none of them is tested later
     split: str | None
     unreadable: int = 0
 
 
-def open_unlabelled(data: Path, split: str | None, download: bool) -> Unlabelled:
+def open_unlabelled(data: Path, split: str | None, download: bool) -> UnlabelledImages:
     if split:
         part = open_images(data, split, "train", download)
-        return Unlabelled(
+        return UnlabelledImages(
             [image for images in part.classes.values() for image in images], part.names, part.split
         )
 
@@ -34,4 +34,4 @@ def open_unlabelled(data: Path, split: str | None, download: bool) -> Unlabelled
         else:
             paths.append(path)
     classes = sorted({path.parent.name for path in paths if path.parent != data})
-    return Unlabelled(paths, classes, None, len(found) - len(paths))
+    return UnlabelledImages(paths, classes, None, len(found) - len(paths))

@@ -9,7 +9,6 @@ from fewsight.encoder.eager import EagerRuntime
 from fewsight.encoder.graph import Graph
 from fewsight.encoder.vit import Network
 from fewsight.episodes.data import ImageSet
-from fewsight.episodes.drawn import drawn_images
 from fewsight.episodes.evaluation import episode_accuracies
 from fewsight.episodes.features import StoredFeatures
 from fewsight.episodes.sampling import EpisodeShape, Sampler
@@ -17,8 +16,8 @@ from fewsight.episodes.store import Shelf, Store, open_store
 from fewsight.episodes.stored import Stored
 from fewsight.images import Preprocessing, decode_ahead
 from fewsight.methods.token_method import TokenMethod
+from fewsight.training.process_group import ProcessGroup
 from fewsight.training.recipe import Recipe
-from fewsight.training.team import Team
 
 HALF_LIMIT = np.finfo(np.float16).max
 
@@ -27,27 +26,34 @@ class Validation:
     """Each process takes its share of the episodes."""
 
     def __init__(
-        self, images: ImageSet, recipe: Recipe, preprocessing: Preprocessing, team: Team, store: Store
+        self,
+        images: ImageSet,
+        recipe: Recipe,
+        preprocessing: Preprocessing,
+        group: ProcessGroup,
+        store: Store,
     ) -> None:
         self._sampler = Sampler(
             images.classes, EpisodeShape(recipe.ways, max(recipe.shots), recipe.queries), seed=0
         )
-        self._shots, self._preprocessing, self._team, self._store = recipe.shots, preprocessing, team, store
-        self._episodes = np.array_split(np.arange(recipe.validation_episodes), team.size)[team.rank].tolist()
-        self._images = drawn_images(images, self._sampler, self._episodes)
+        self._shots, self._preprocessing, self._group, self._store = recipe.shots, preprocessing, group, store
+        self._episodes = np.array_split(np.arange(recipe.validation_episodes), group.world_size)[
+            group.rank
+        ].tolist()
+        self._images = self._sampler.images_in(self._episodes)
         self._tokens: StoredFeatures | None = None
         self._blocks_left: int | None = None
 
     def start_from_tokens(self, backbone: Backbone, blocks_left: int) -> None:
         """For when all but the last `blocks_left` blocks are frozen."""
-        settings = (backbone, self._preprocessing, self._team.hardware, self._store)
+        settings = (backbone, self._preprocessing, self._group.hardware, self._store)
         self._tokens = StoredFeatures(self._images, [all_tokens(blocks_left)], *settings)
         self._blocks_left = blocks_left
 
     def __call__(self, network: Network, method: TokenMethod) -> np.ndarray:
         """Percent correct: (shots, episodes)."""
         readout = method.eval().readout
-        runtime = EagerRuntime(Graph(network, [readout], self._blocks_left), self._team.hardware)
+        runtime = EagerRuntime(Graph(network, [readout], self._blocks_left), self._group.hardware)
 
         def encode(numbers: Sequence[int]) -> Iterator[list[np.ndarray]]:
             # A model that has diverged should score badly, not stop the run.
@@ -65,7 +71,7 @@ class Validation:
                 features = Stored(names, {readout: Shelf(scratch.root)}, [readout], encode)
                 features.fill(scratch, in_use=set())
             share = episode_accuracies([method], features.load, self._sampler, self._shots, self._episodes)[0]
-        return np.concatenate(self._team.gather(share), axis=1)
+        return np.concatenate(self._group.all_gather(share), axis=1)
 
     def _inputs(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
         if self._tokens:

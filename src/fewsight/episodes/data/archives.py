@@ -13,7 +13,7 @@ import numpy as np
 
 from fewsight.episodes.data.converted import LabelledImages, converted
 from fewsight.episodes.data.folders import folder_of_classes
-from fewsight.episodes.data.source import Classes, Division, Source
+from fewsight.episodes.data.source import Classes, DataSource, Subset
 from fewsight.episodes.data.splits import FROM_CIFAR
 from fewsight.episodes.data.unpickle import as_text, entries, load_pickle, unpickle
 from fewsight.errors import FewsightError
@@ -25,7 +25,7 @@ CUB_ARCHIVE = "CUB_200_2011.tgz"
 CUB_CLASSES = 200
 
 
-def cifar_archive(root: Path) -> Source | None:
+def cifar_archive(root: Path) -> DataSource | None:
     sources = _unpacked_cifar(root) or _unpacked_cifar(root / "cifar-100-python") or [root / CIFAR_ARCHIVE]
     if not sources[0].is_file():
         return None
@@ -36,13 +36,13 @@ def cifar_archive(root: Path) -> Source | None:
             sources, partial(_cifar_images, sources, wanted), len(wanted) * CIFAR_CLASS_BYTES, wanted
         )
 
-    return Source("CIFAR-100 archive", {None: Division(read)}, FROM_CIFAR)
+    return DataSource("CIFAR-100 archive", {None: Subset(read)}, FROM_CIFAR)
 
 
-def cub_archive(root: Path) -> Source | None:
+def cub_archive(root: Path) -> DataSource | None:
     for folder in (root, root / "CUB_200_2011"):
         if (folder / "image_class_labels.txt").is_file() and any(folder.glob("images/[0-9][0-9][0-9].*/")):
-            return Source("CUB archive", {None: folder_of_classes(folder / "images")}, ("cub",))
+            return DataSource("CUB archive", {None: folder_of_classes(folder / "images")}, ("cub",))
     archive = root / CUB_ARCHIVE
     if not archive.is_file():
         return None
@@ -52,7 +52,7 @@ def cub_archive(root: Path) -> Source | None:
         size = archive.stat().st_size * len(wanted) // CUB_CLASSES
         return converted([archive], partial(_cub_images, archive, wanted), size, wanted)
 
-    return Source("CUB archive", {None: Division(read)}, ("cub",))
+    return DataSource("CUB archive", {None: Subset(read)}, ("cub",))
 
 
 def _unpacked_cifar(folder: Path) -> list[Path]:

@@ -17,15 +17,17 @@ TIMEOUT_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Download:
+class RemoteArchive:
     site: str
     name: str
     md5: str
     megabytes: int
 
 
-CIFAR = Download("https://www.cs.toronto.edu/~kriz", CIFAR_ARCHIVE, "eb9058c3a382ffc7106e4002c42a8d85", 170)
-CUB = Download(
+CIFAR = RemoteArchive(
+    "https://www.cs.toronto.edu/~kriz", CIFAR_ARCHIVE, "eb9058c3a382ffc7106e4002c42a8d85", 170
+)
+CUB = RemoteArchive(
     "https://data.caltech.edu/records/65de6-vp158/files",
     CUB_ARCHIVE,
     "97eceeb196236b17998738112f37df78",

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from fewsight.episodes.data.source import Classes, Division, Source, lazy_paths
-from fewsight.episodes.data.splits import FROM_CIFAR, PARTS, Part, every_class, plain
+from fewsight.episodes.data.source import Classes, DataSource, Subset, lazy_paths
+from fewsight.episodes.data.splits import FROM_CIFAR, PARTS, Part, every_class, normalised_name
 from fewsight.errors import FewsightError
 from fewsight.images import class_folders, find_images
 from fewsight.images.finding import Finder
@@ -29,7 +29,7 @@ def part_folders(root: Path) -> dict[Part, Path]:
     found: dict[Part, Path] = {}
     others = []
     for name, folder in subfolders(root).items():
-        part = next((part for part in PARTS if plain(name) in PART_SPELLINGS[part]), None)
+        part = next((part for part in PARTS if normalised_name(name) in PART_SPELLINGS[part]), None)
         if part is None:
             others.append(folder)
         elif subfolders(folder):
@@ -42,7 +42,7 @@ def part_folders(root: Path) -> dict[Part, Path]:
     return {part: found[part] for part in PARTS if part in found}
 
 
-def chosen_folders(names: Collection[str], *parents: Path) -> Division:
+def chosen_folders(names: Collection[str], *parents: Path) -> Subset:
     """Classes whose folders are listed only when they are asked for."""
 
     def read(wanted: Collection[str] | None) -> Classes:
@@ -53,10 +53,10 @@ def chosen_folders(names: Collection[str], *parents: Path) -> Division:
         }
         return {name: images for name, images in listed.items() if images}
 
-    return Division(read, names)
+    return Subset(read, names)
 
 
-def folder_of_classes(folder: Path) -> Division:
+def folder_of_classes(folder: Path) -> Subset:
     chosen = chosen_folders(subfolders(folder).keys(), folder)
 
     def read(wanted: Collection[str] | None) -> Classes:
@@ -64,27 +64,29 @@ def folder_of_classes(folder: Path) -> Division:
             return chosen.read(wanted)
         return {name: lazy_paths(paths) for name, paths in class_folders(folder).items()}
 
-    return Division(read, chosen.names)
+    return Subset(read, chosen.names)
 
 
-def undivided_folders(root: Path) -> Source:
-    return Source("class folders", {None: folder_of_classes(root)})
+def undivided_folders(root: Path) -> DataSource:
+    return DataSource("class folders", {None: folder_of_classes(root)})
 
 
-def divided_folders(root: Path, split: str | None) -> Source | None:
+def divided_folders(root: Path, split: str | None) -> DataSource | None:
     parts = part_folders(root)
     if not parts:
         return None
-    divisions: dict[Part | None, Division] = {part: folder_of_classes(path) for part, path in parts.items()}
+    subsets: dict[Part | None, Subset] = {part: folder_of_classes(path) for part, path in parts.items()}
     if split in (*FROM_CIFAR, "cub") and all(
         subfolders(path).keys() >= every_class(split) for path in parts.values()
     ):
         # The data set's own division of each class's images, which the benchmarks undo.
-        return Source("class folders, merged", {None: chosen_folders(every_class(split), *parts.values())})
-    return Source("class folders", divisions)
+        return DataSource(
+            "class folders, merged", {None: chosen_folders(every_class(split), *parts.values())}
+        )
+    return DataSource("class folders", subsets)
 
 
-def bertinetto_folders(root: Path) -> Source | None:
+def bertinetto_folders(root: Path) -> DataSource | None:
     """Class folders in data/, divided by text files of class names."""
     lists = {
         part: path for part in PARTS if (path := root / "splits" / "bertinetto" / f"{part}.txt").is_file()
@@ -92,7 +94,7 @@ def bertinetto_folders(root: Path) -> Source | None:
     if not lists or not (root / "data").is_dir():
         return None
     folders = subfolders(root / "data")
-    return Source(
+    return DataSource(
         "class folders with Bertinetto's lists",
         {
             part: chosen_folders(folders.keys() & path.read_text(encoding="utf-8-sig").split(), root / "data")

@@ -1,5 +1,7 @@
 """One part of a data set, under a benchmark's name only if it has that benchmark's classes."""
 
+import hashlib
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -7,7 +9,7 @@ from pathlib import Path
 
 from fewsight.episodes.data.imagenet import needs_ravi
 from fewsight.episodes.data.layouts import find_source
-from fewsight.episodes.data.source import Classes, Source
+from fewsight.episodes.data.source import Classes, DataSource
 from fewsight.episodes.data.splits import (
     IMAGES_PER_CLASS,
     PARTS,
@@ -18,7 +20,7 @@ from fewsight.episodes.data.splits import (
     warn_of_unusual_counts,
 )
 from fewsight.errors import FewsightError, check_name, listing
-from fewsight.images import ImageInput
+from fewsight.images import ImageInput, stored_size
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ def open_images(
     if split is not None:
         classes, regrouped = _benchmark_classes(data, source, split, part)
         layout += ", regrouped by class" if regrouped else ""
-    elif None in source.divisions:
+    elif None in source.subsets:
         return ImageSet(_sorted(_own_classes(data, source, None)), None, None, layout)
     else:
         classes = _own_classes(data, source, part)
@@ -78,8 +80,25 @@ def open_images(
     return ImageSet(_sorted(classes), split, part, layout)
 
 
-def _refuse_overlap(data: Path, source: Source) -> None:
-    for (first, one), (second, other) in combinations(source.divisions.items(), 2):
+def describe_sizes(images: Sequence[ImageInput]) -> str:
+    """Summarise the images' sizes, as in "84x84".
+
+    Reading every header also finds most damaged files before any work is done.
+    """
+    sizes = Counter(map(stored_size, images))
+    if len(sizes) == 1:
+        return "{}x{}".format(*next(iter(sizes)))
+    shorter = sorted(min(size) for size in sizes.elements())
+    return f"varied, median shorter side {shorter[len(shorter) // 2]}"
+
+
+def fingerprint(digests: Sequence[str]) -> str:
+    """Combine the images' content hashes into one, by which two copies of a data set can be compared."""
+    return hashlib.sha256("".join(digests).encode()).hexdigest()
+
+
+def _refuse_overlap(data: Path, source: DataSource) -> None:
+    for (first, one), (second, other) in combinations(source.subsets.items(), 2):
         if shared := sorted(set(one.names or ()) & set(other.names or ())):
             raise FewsightError(
                 f"The {first} and {second} sets of {data} share classes: {listing(shared)}. Few-shot splits "
@@ -88,23 +107,23 @@ def _refuse_overlap(data: Path, source: Source) -> None:
             )
 
 
-def _own_classes(data: Path, source: Source, part: Part | None) -> Classes:
-    if part not in source.divisions:
-        raise FewsightError(f"{data} has no {part} set, only {listing(list(source.divisions))}.")
-    if classes := source.divisions[part].read(None):
+def _own_classes(data: Path, source: DataSource, part: Part | None) -> Classes:
+    if part not in source.subsets:
+        raise FewsightError(f"{data} has no {part} set, only {listing(list(source.subsets))}.")
+    if classes := source.subsets[part].read(None):
         return classes
     where = data if part is None else f"The {part} set of {data}"
     raise FewsightError(f"{where} has no class with images. Expected <class>/<image>.")
 
 
-def _benchmark_classes(data: Path, source: Source, split: str, part: Part) -> tuple[Classes, bool]:
+def _benchmark_classes(data: Path, source: DataSource, split: str, part: Part) -> tuple[Classes, bool]:
     """The part's classes wherever the data keeps them, and whether any came from another part."""
     missing = set(split_classes(split, part))
     classes: dict[str, Sequence[ImageInput]] = {}
     regrouped = False
-    for key in sorted(source.divisions, key=lambda key: key != part):
+    for key in sorted(source.subsets, key=lambda key: key != part):
         if missing:
-            found = source.divisions[key].read(frozenset(missing))
+            found = source.subsets[key].read(frozenset(missing))
             classes.update(found)
             missing -= found.keys()
             regrouped |= bool(found) and key not in (part, None)

@@ -6,8 +6,8 @@ from functools import partial
 from pathlib import Path
 
 from fewsight.episodes.data.folders import chosen_folders, part_folders, subfolders
-from fewsight.episodes.data.lists import csv_lists, listed_division, read_csv_list
-from fewsight.episodes.data.source import Classes, Division, Source
+from fewsight.episodes.data.lists import csv_lists, listed_subset, read_csv_list
+from fewsight.episodes.data.source import Classes, DataSource, Subset
 from fewsight.episodes.data.splits import FROM_IMAGENET
 from fewsight.errors import FewsightError
 from fewsight.images import find_images
@@ -16,7 +16,7 @@ ILSVRC_NAME = re.compile(r"n\d{8}_(?P<number>\d+)\.JPEG", re.IGNORECASE)
 RAVI_NAME = re.compile(r"(?P<wnid>n\d{8})(?P<position>\d+)\.\w+")
 
 
-def imagenet_folder(root: Path, split: str | None) -> Source | None:
+def imagenet_folder(root: Path, split: str | None) -> DataSource | None:
     """ILSVRC2012's own train and val folders divide images, not classes. Both benchmarks use train alone."""
     parts = part_folders(root)
     train = parts.pop("train", root)
@@ -27,16 +27,16 @@ def imagenet_folder(root: Path, split: str | None) -> Source | None:
     lists = csv_lists(root) or (csv_lists(root.resolve().parent) if train == root else {})
     if lists and split != "tiered-imagenet":
         pick = partial(_pick_by_position, folders)
-        return Source(
+        return DataSource(
             "ILSVRC2012 with Ravi's CSVs",
-            {part: listed_division(read_csv_list(path), pick) for part, path in lists.items()},
+            {part: listed_subset(read_csv_list(path), pick) for part, path in lists.items()},
             ("mini-imagenet",),
         )
     if train == root:
         return None  # plain class folders
     every_class = chosen_folders(folders.keys(), train)
     if split != "mini-imagenet":
-        return Source("ILSVRC2012", {None: every_class}, FROM_IMAGENET)
+        return DataSource("ILSVRC2012", {None: every_class}, FROM_IMAGENET)
 
     def read_if_picked(wanted: Collection[str] | None) -> Classes:
         classes = every_class.read(wanted)
@@ -44,7 +44,7 @@ def imagenet_folder(root: Path, split: str | None) -> Source | None:
             raise FewsightError(needs_ravi(root))
         return classes
 
-    return Source("ILSVRC2012", {None: Division(read_if_picked)}, FROM_IMAGENET)
+    return DataSource("ILSVRC2012", {None: Subset(read_if_picked)}, FROM_IMAGENET)
 
 
 def needs_ravi(data: Path) -> str:

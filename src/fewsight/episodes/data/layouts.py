@@ -10,8 +10,8 @@ from fewsight.episodes.data.download import DOWNLOADS, download_archive
 from fewsight.episodes.data.imagenet import imagenet_folder
 from fewsight.episodes.data.lists import listed_images
 from fewsight.episodes.data.pickles import pickled_sources
-from fewsight.episodes.data.source import Source
-from fewsight.episodes.data.splits import Part, every_class, plain, split_classes
+from fewsight.episodes.data.source import DataSource
+from fewsight.episodes.data.splits import Part, every_class, normalised_name, split_classes
 from fewsight.errors import FewsightError, listing
 
 # How the folders that wrap a benchmark's data begin, without case and punctuation.
@@ -27,7 +27,7 @@ DEEPEST_WRAPPER = 4
 ARCHIVES = {CIFAR_ARCHIVE: cifar_archive, CUB_ARCHIVE: cub_archive}
 
 
-def find_source(data: Path, split: str | None, part: Part, download: bool) -> Source:
+def find_source(data: Path, split: str | None, part: Part, download: bool) -> DataSource:
     others: list[str] = []
     for source in _sources(data, split, part):
         if split is None or _may_hold(source, split):
@@ -42,12 +42,12 @@ def find_source(data: Path, split: str | None, part: Part, download: bool) -> So
     raise FewsightError(_nothing_found(data, split, part) + hint)
 
 
-def _may_hold(source: Source, split: str) -> bool:
+def _may_hold(source: DataSource, split: str) -> bool:
     if source.splits:
         return split in source.splits
     # A folder named like CIFAR-100's class "train" proves nothing.
     classes = every_class(split) - {"train"}
-    return any(not classes.isdisjoint(division.names or ()) for division in source.divisions.values())
+    return any(not classes.isdisjoint(subset.names or ()) for subset in source.subsets.values())
 
 
 def _nothing_found(data: Path, split: str | None, part: Part) -> str:
@@ -63,7 +63,7 @@ def _nothing_found(data: Path, split: str | None, part: Part) -> str:
     )
 
 
-def _sources(data: Path, split: str | None, part: Part) -> Iterator[Source]:
+def _sources(data: Path, split: str | None, part: Part) -> Iterator[DataSource]:
     """Every reading of the data, the likeliest first."""
     if data.is_file() and (archive := ARCHIVES.get(data.name)):
         yield from filter(None, [archive(data.parent)])
@@ -79,7 +79,7 @@ def _sources(data: Path, split: str | None, part: Part) -> Iterator[Source]:
         yield folders.undivided_folders(root)
 
 
-def _recognisers(split: str | None) -> tuple[Callable[[Path], Source | None], ...]:
+def _recognisers(split: str | None) -> tuple[Callable[[Path], DataSource | None], ...]:
     return (
         partial(imagenet_folder, split=split),
         listed_images,
@@ -101,7 +101,10 @@ def _roots(folder: Path, split: str | None, depth: int = 0) -> Iterator[Path]:
     else:
         starts = () if split is None else WRAPPERS[split] + COMMON_WRAPPERS
         inner = [
-            child for start in starts for name, child in children.items() if plain(name).startswith(start)
+            child
+            for start in starts
+            for name, child in children.items()
+            if normalised_name(name).startswith(start)
         ]
     for child in inner:
         yield from _roots(child, split, depth + 1)

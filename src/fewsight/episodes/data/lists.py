@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import partial
 from pathlib import Path, PureWindowsPath
 
-from fewsight.episodes.data.source import Classes, Division, Source, lazy_paths, only
+from fewsight.episodes.data.source import Classes, DataSource, Subset, lazy_paths, select_classes
 from fewsight.episodes.data.splits import PARTS, Part
 from fewsight.errors import FewsightError, listing
 from fewsight.images.label_file import read_table
@@ -15,24 +15,24 @@ IMAGE_FOLDERS = ("images_224", "images", "CUB_200_2011/images")
 CHEN_NAMES: dict[Part, str] = {"train": "base.json", "val": "val.json", "test": "novel.json"}
 
 # File names by class.
-Listed = dict[str, list[str]]
+FilesByClass = dict[str, list[str]]
 
 
-def listed_images(root: Path) -> Source | None:
+def listed_images(root: Path) -> DataSource | None:
     images = next((root / name for name in IMAGE_FOLDERS if (root / name).is_dir()), None)
     if images is None:
         return None
     locate = partial(_locate, images)
     if lists := csv_lists(root):
-        return Source(
+        return DataSource(
             f"CSV lists of {images.name}/",
-            {part: listed_division(read_csv_list(path), locate) for part, path in lists.items()},
+            {part: listed_subset(read_csv_list(path), locate) for part, path in lists.items()},
         )
     lists = {part: root / name for part, name in CHEN_NAMES.items() if (root / name).is_file()}
     if lists:
-        return Source(
+        return DataSource(
             "Chen's JSON lists",
-            {part: listed_division(_read_chen_list(path), locate) for part, path in lists.items()},
+            {part: listed_subset(_read_chen_list(path), locate) for part, path in lists.items()},
         )
     return None
 
@@ -44,15 +44,17 @@ def csv_lists(root: Path) -> dict[Part, Path]:
     return {}
 
 
-def listed_division(listed: Listed, locate: Callable[[str, list[str]], list[Path]]) -> Division:
+def listed_subset(listed: FilesByClass, locate: Callable[[str, list[str]], list[Path]]) -> Subset:
     def read(wanted: Collection[str] | None) -> Classes:
-        found = {name: lazy_paths(locate(name, files)) for name, files in only(listed, wanted).items()}
+        found = {
+            name: lazy_paths(locate(name, files)) for name, files in select_classes(listed, wanted).items()
+        }
         return {name: images for name, images in found.items() if images}
 
-    return Division(read, listed.keys())
+    return Subset(read, listed.keys())
 
 
-def read_csv_list(path: Path) -> Listed:
+def read_csv_list(path: Path) -> FilesByClass:
     table = read_table(path)
     rows = {
         row.line: (row.cell(table.path_column).strip(), row.cell(table.label_column).strip())
@@ -63,7 +65,7 @@ def read_csv_list(path: Path) -> Listed:
     return _by_class(rows.values())
 
 
-def _read_chen_list(path: Path) -> Listed:
+def _read_chen_list(path: Path) -> FilesByClass:
     """Its paths are absolute and often another machine's, so only the class folder and file name count."""
     try:
         paths = [PureWindowsPath(name) for name in json.loads(path.read_bytes())["image_names"]]
@@ -72,7 +74,7 @@ def _read_chen_list(path: Path) -> Listed:
     return _by_class((path.name, path.parent.name) for path in paths)
 
 
-def _by_class(rows: Iterable[tuple[str, str]]) -> Listed:
+def _by_class(rows: Iterable[tuple[str, str]]) -> FilesByClass:
     # Sorted and without repeats: one image must never be both an example and a query.
     files: dict[str, set[str]] = {}
     for file, name in rows:

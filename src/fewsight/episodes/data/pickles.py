@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fewsight.episodes.data.converted import LabelledImages, check_pixels, converted
-from fewsight.episodes.data.source import Classes, Division, Source, only
+from fewsight.episodes.data.source import Classes, DataSource, Subset, select_classes
 from fewsight.episodes.data.splits import Part, split_classes
 from fewsight.episodes.data.unpickle import as_text, entries, load_pickle
 from fewsight.errors import FewsightError, warn
@@ -19,7 +19,7 @@ from fewsight.errors import FewsightError, warn
 PART_IN_FILE_NAME = {"train": ("train", "train_phase_train"), "val": ("val", "validation"), "test": ("test",)}
 
 
-class Format(NamedTuple):
+class PickleFormat(NamedTuple):
     split: str
     layout: str
     file_names: tuple[str, ...]
@@ -68,35 +68,39 @@ def _tiered_npz(prefix: str, path: Path, labels_path: Path) -> LabelledImages:
 
 
 FORMATS = (
-    Format("mini-imagenet", "Ren's pickles", ("mini-imagenet-cache-{}.pkl",), _ren_mini),
-    Format("mini-imagenet", "MetaOptNet's pickles", ("miniImageNet_category_split_{}.pickle",), _metaoptnet),
-    Format("tiered-imagenet", "Ren's pickles", ("{}_images_png.pkl", "{}_labels.pkl"), _ren_tiered),
-    Format(
+    PickleFormat("mini-imagenet", "Ren's pickles", ("mini-imagenet-cache-{}.pkl",), _ren_mini),
+    PickleFormat(
+        "mini-imagenet", "MetaOptNet's pickles", ("miniImageNet_category_split_{}.pickle",), _metaoptnet
+    ),
+    PickleFormat("tiered-imagenet", "Ren's pickles", ("{}_images_png.pkl", "{}_labels.pkl"), _ren_tiered),
+    PickleFormat(
         "tiered-imagenet",
         "Ren's pickles",
         ("tiered-imagenet-{}_images_png.pkl", "tiered-imagenet-{}_labels.pkl"),
         _ren_tiered,
     ),
-    Format("tiered-imagenet", "npz arrays", ("{}_images.npz", "{}_labels.pkl"), _tiered_npz),
-    Format("cifar-fs", "MetaOptNet's pickles", ("CIFAR_FS_{}.pickle",), _metaoptnet),
-    Format("fc100", "MetaOptNet's pickles", ("FC100_{}.pickle",), _metaoptnet),
+    PickleFormat("tiered-imagenet", "npz arrays", ("{}_images.npz", "{}_labels.pkl"), _tiered_npz),
+    PickleFormat("cifar-fs", "MetaOptNet's pickles", ("CIFAR_FS_{}.pickle",), _metaoptnet),
+    PickleFormat("fc100", "MetaOptNet's pickles", ("FC100_{}.pickle",), _metaoptnet),
 )
 
 
-def pickled_sources(root: Path, part: Part) -> Iterator[Source]:
+def pickled_sources(root: Path, part: Part) -> Iterator[DataSource]:
     """Each format in which root holds this part."""
     for form in FORMATS:
         for spelling in PART_IN_FILE_NAME[part]:
             paths = [root / name.format(spelling) for name in form.file_names]
             if all(path.is_file() for path in paths):
-                yield Source(form.layout, {part: Division(partial(_read, form, part, paths))}, (form.split,))
+                yield DataSource(
+                    form.layout, {part: Subset(partial(_read, form, part, paths))}, (form.split,)
+                )
 
 
-def _read(form: Format, part: Part, paths: list[Path], wanted: Collection[str] | None) -> Classes:
+def _read(form: PickleFormat, part: Part, paths: list[Path], wanted: Collection[str] | None) -> Classes:
     prefix = f"{form.split} {part} "
     classes = converted(paths, partial(form.read, prefix, *paths), _unpacked_size(paths[0]))
     if not all(name.startswith(prefix) for name in classes):
-        return only(classes, wanted)
+        return select_classes(classes, wanted)
     # Without names, the file's name and its number of classes are all that can be checked.
     if len(classes) != (expected := len(split_classes(form.split, part))):
         raise FewsightError(f"{paths[0]} has {len(classes)} classes, and {prefix}has {expected}.")

@@ -13,7 +13,7 @@ Classes = Mapping[str, Sequence[ImageInput]]
 
 
 @dataclass(frozen=True)
-class Division:
+class Subset:
     """One of the train, val and test sets that the data came in, or all of undivided data."""
 
     # Given class names, reads those of them that are there; given None, every class.
@@ -23,10 +23,10 @@ class Division:
 
 
 @dataclass(frozen=True)
-class Source:
+class DataSource:
     layout: str
     # The one key of undivided data is None.
-    divisions: Mapping[Part | None, Division]
+    subsets: Mapping[Part | None, Subset]
     # The only benchmarks that this layout can hold; empty if it can hold any data.
     splits: tuple[str, ...] = ()
 
@@ -56,5 +56,5 @@ def lazy_paths(paths: Iterable[Path | str]) -> LazyImages[Path]:
     return LazyImages([str(path) for path in paths], Path)
 
 
-def only(classes: Mapping[str, T], wanted: Collection[str] | None) -> dict[str, T]:
+def select_classes(classes: Mapping[str, T], wanted: Collection[str] | None) -> dict[str, T]:
     return {name: images for name, images in classes.items() if wanted is None or name in wanted}

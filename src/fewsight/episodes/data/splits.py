@@ -24,14 +24,14 @@ IMAGES_PER_CLASS = {
 }
 
 
-def plain(name: str) -> str:
+def normalised_name(name: str) -> str:
     """A name without its case and punctuation, in which spellings differ."""
     return re.sub(r"[\W_]", "", name).lower()
 
 
 def canonical_split(name: str) -> str:
-    spellings = {plain(split): split for split in SPLITS} | {"cub200": "cub", "cub2002011": "cub"}
-    split = spellings.get(plain(name), name)
+    spellings = {normalised_name(split): split for split in SPLITS} | {"cub200": "cub", "cub2002011": "cub"}
+    split = spellings.get(normalised_name(name), name)
     check_name("split", split, SPLITS)
     return split
 

@@ -14,16 +14,16 @@ from fewsight.errors import FewsightError, listing
 from fewsight.images import content_hash
 
 
-class Division(NamedTuple):
+class Holdout(NamedTuple):
     training: ImageSet
     validation: ImageSet
     ways: int
 
 
-def divide(data: Path, training: ImageSet, shape: EpisodeShape, say: Callable[[str], None]) -> Division:
+def hold_out(data: Path, training: ImageSet, shape: EpisodeShape, say: Callable[[str], None]) -> Holdout:
     """Divided data has validation classes. Of an undivided folder, classes or images are held out."""
     if training.part is not None:
-        return Division(training, open_images(data, training.split, "val"), shape.ways)
+        return Holdout(training, open_images(data, training.split, "val"), shape.ways)
 
     if len(training.classes) < 2:
         raise FewsightError(
@@ -41,7 +41,7 @@ def divide(data: Path, training: ImageSet, shape: EpisodeShape, say: Callable[[s
             f"With only {len(kept)} classes, episodes have {ways} ways, and validation uses held-out images "
             "of the same classes. It says little about new classes."
         )
-    return Division(replace(training, classes=kept), replace(training, classes=held), ways)
+    return Holdout(replace(training, classes=kept), replace(training, classes=held), ways)
 
 
 def _hold_out_classes(classes: Classes, ways: int, random: np.random.RandomState) -> tuple[Classes, Classes]:
