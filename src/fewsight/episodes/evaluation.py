@@ -1,8 +1,8 @@
 """Accuracy over episodes, with its interval."""
 
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import NamedTuple
 
 import numpy as np
@@ -56,22 +56,29 @@ def episode_accuracies(
         return correct
 
     correct = np.zeros((len(methods), len(shots), len(episodes)))
-    with _episode_threads(most=EXAMPLES_AT_ONCE // (ways * sampler.shape.shots)) as pool:
-        for index, counts in enumerate(track(pool.map(count_correct, episodes), "Episodes", len(episodes))):
+    # torch crashes if two threads use Apple's GPU (pytorch#197805).
+    on_mps = any(hasattr(method, "hardware") and method.hardware.device == "mps" for method in methods)
+    max_threads = 1 if on_mps else EXAMPLES_AT_ONCE // (ways * sampler.shape.shots)
+    with closing(_map_on_threads(count_correct, episodes, max_threads)) as results:
+        for index, counts in enumerate(track(results, "Episodes", len(episodes))):
             correct[..., index] = counts
     return 100 * correct / (ways * sampler.shape.queries)
 
 
-@contextmanager
-def _episode_threads(most: int) -> Iterator[Executor]:
-    """An episode's operations are too small to share between cores, so each core takes whole episodes."""
+def _map_on_threads(
+    run: Callable[[int], np.ndarray], episodes: Sequence[int], max_threads: int
+) -> Generator[np.ndarray]:
+    """Give each core whole episodes, as an episode's operations are too small to share between cores."""
     import torch
 
     cores = torch.get_num_threads()
-    workers = max(1, min(cores, most))
+    workers = min(cores, max_threads)
+    if workers <= 1:
+        yield from map(run, episodes)
+        return
     pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(cores // workers,))
     try:
-        yield pool
+        yield from pool.map(run, episodes)
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(cores)

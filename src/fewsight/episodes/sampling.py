@@ -80,7 +80,7 @@ class Sampler(Generic[T]):
         used = np.zeros(self._sizes.sum(), dtype=bool)
         for episode in map(self.episode, episodes):
             used[episode.numbers] = True
-        places = ((int(number), *self.locate(number)) for number in np.flatnonzero(used))
+        places = ((number, *self.locate(number)) for number in np.flatnonzero(used).tolist())
         return {number: self._classes[owner][place] for number, owner, place in places}
 
     def locate(self, number: int) -> tuple[int, int]:
