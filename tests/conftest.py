@@ -42,7 +42,8 @@ def test_data():
 def tasks(test_data, tmp_path_factory):
     folder = tmp_path_factory.mktemp("data")
     with tarfile.open(test_data / "data" / "tasks.tar.gz") as archive:
-        archive.extractall(folder, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # new in Python 3.11.4
+        archive.extractall(folder)
     return folder / "tasks"
 
 

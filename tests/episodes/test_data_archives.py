@@ -51,6 +51,13 @@ def test_cub_archive(tmp_path, form):
     assert (found.split, found.part, found.layout) == ("cub", "test", "CUB archive")
 
 
+def test_an_archive_is_read_by_a_python_without_tar_filters(tmp_path, monkeypatch):
+    """They came in 3.11.4, and Debian 12 has 3.11.2."""
+    write_tar(tmp_path / CUB, cub_members())
+    monkeypatch.delattr("tarfile.data_filter", raising=False)
+    assert_holds(open_miniature(tmp_path), split_classes("cub", "test"))
+
+
 def test_a_member_that_leaves_the_folder_is_refused(tmp_path):
     write_tar(tmp_path / "data" / CUB, {"../outside.jpg": b"x"})
     with pytest.raises(FewsightError, match="outside the destination"):

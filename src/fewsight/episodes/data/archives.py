@@ -105,9 +105,11 @@ def _members(archive: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
     try:
         with gzip.open(archive) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
             for member in tar:
-                tarfile.data_filter(member, str(archive.parent))
+                path = PurePosixPath(member.name)
+                if path.is_absolute() or ".." in path.parts:
+                    raise tarfile.TarError(f"'{path}' would lie outside the destination")
                 if member.isfile() and (file := tar.extractfile(member)):
-                    yield PurePosixPath(member.name), file.read()
+                    yield path, file.read()
             stream.read()  # gzip checks its CRC only at the end
     except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         raise FewsightError(f"Cannot read {archive}: {error}. Delete it and download it again.") from error
