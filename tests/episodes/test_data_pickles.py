@@ -11,7 +11,7 @@ from miniatures import assert_holds, assert_pixels, open_miniature, pixels, png,
 from fewsight.episodes.data import open_images, split_classes
 from fewsight.episodes.data.converted import converted
 from fewsight.episodes.data.unpickle import load_pickle
-from fewsight.errors import FewsightError, FewsightWarning
+from fewsight.errors import FewsightError
 
 MINI_TEST = split_classes("mini-imagenet", "test")
 
@@ -87,15 +87,12 @@ def test_rens_tiered_imagenet(tmp_path, prefix):
     assert found.split == "tiered-imagenet"
 
 
-def test_rens_npz_is_blue_first_and_metaoptnets_is_taken_as_rgb(tmp_path):
+@pytest.mark.parametrize(("key", "save"), [("label_specific", np.savez), ("labels", np.savez_compressed)])
+def test_rens_and_metaoptnets_npz_are_blue_first(tmp_path, key, save):
     images, labels = interleaved(TIERED_TEST)
-    np.savez(tmp_path / "test_images.npz", images=images[..., ::-1])
-    write_pickle(tmp_path / "test_labels.pkl", {"label_specific": labels})
+    save(tmp_path / "test_images.npz", images=images[..., ::-1])
+    write_pickle(tmp_path / "test_labels.pkl", {key: labels})
     assert_pixels(open_miniature(tmp_path), TIERED_TEST)
-    np.savez_compressed(tmp_path / "test_images.npz", images=images)
-    write_pickle(tmp_path / "test_labels.pkl", {"labels": labels})
-    with pytest.warns(FewsightWarning, match="read as RGB"):
-        assert_pixels(open_miniature(tmp_path), TIERED_TEST)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from fewsight.episodes.data.converted import LabelledImages, check_pixels, conve
 from fewsight.episodes.data.source import Classes, DataSource, Subset, select_classes
 from fewsight.episodes.data.splits import Part, split_classes
 from fewsight.episodes.data.unpickle import as_text, entries, load_pickle
-from fewsight.errors import FewsightError, warn
+from fewsight.errors import FewsightError
 
 # MetaOptNet's train_phase_val and train_phase_test files hold training classes, and are not read.
 PART_IN_FILE_NAME = {"train": ("train", "train_phase_train"), "val": ("val", "validation"), "test": ("test",)}
@@ -55,16 +55,18 @@ def _ren_tiered(prefix: str, path: Path, labels_path: Path) -> LabelledImages:
 
 
 def _tiered_npz(prefix: str, path: Path, labels_path: Path) -> LabelledImages:
+    """Read Ren's or MetaOptNet's arrays, which both put blue first.
+
+    Ren's code fills them through OpenCV. MetaOptNet's do not say, but Meta-Baseline (Chen et al., 2021)
+    reverses their channels.
+    """
     content = load_pickle(labels_path)
-    # Ren's code fills the npz through OpenCV, which puts blue first.
-    is_bgr = isinstance(content, dict) and "label_specific" in content
-    (labels,) = entries(content, labels_path, "label_specific" if is_bgr else "labels")
-    if not is_bgr:
-        warn(f"{path.name} does not record its channel order. It is read as RGB.")
+    is_rens = isinstance(content, dict) and "label_specific" in content
+    (labels,) = entries(content, labels_path, "label_specific" if is_rens else "labels")
     for name, image in zip(
         _class_names(prefix, labels, len(labels), path, {}), _npz_images(path, len(labels)), strict=True
     ):
-        yield name, image[..., ::-1] if is_bgr else image
+        yield name, image[..., ::-1]
 
 
 FORMATS = (
