@@ -75,8 +75,11 @@ class Run:
         tensors = {f"model/{name}": tensor for name, tensor in state.items()}
         for index, moments in optimiser.state_dict()["state"].items():
             tensors |= {f"optimiser/{index}/{name}": tensor for name, tensor in moments.items()}
-        self._write_tensors(CHECKPOINT, tensors, {"metrics": metrics.as_json()})
-        self._write(METRICS, metrics.as_json().encode())
+        # The metrics grow with every step, so they go in a tensor: a safetensors header ends at 100 MB.
+        as_json = metrics.as_json().encode()
+        tensors["metrics"] = torch.frombuffer(bytearray(as_json), dtype=torch.uint8)
+        self._write_tensors(CHECKPOINT, tensors)
+        self._write(METRICS, as_json)
         self._last_checkpoint = time.monotonic()
 
     def save_weights(
@@ -105,11 +108,15 @@ class Run:
         try:
             with safe_open(path, "pt") as file:
                 tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118 (no mapping)
-                return tensors, Metrics(**json.loads(file.metadata()["metrics"]))
+                header = file.metadata() or {}  # where fewsight 0.1 put the metrics
+            as_json = header.get("metrics") or tensors.pop("metrics").numpy().tobytes()
+            return tensors, Metrics(**json.loads(as_json))
         except (SafetensorError, ValueError, KeyError, TypeError) as error:
             raise FewsightError(f"{path} is damaged ({error}). Delete it to train from the start.") from error
 
-    def _write_tensors(self, name: str, tensors: Mapping[str, Tensor], metadata: dict[str, str]) -> None:
+    def _write_tensors(
+        self, name: str, tensors: Mapping[str, Tensor], metadata: dict[str, str] | None = None
+    ) -> None:
         if self._group.is_main:
             self._write(
                 name, save({key: t.detach().cpu().contiguous() for key, t in tensors.items()}, metadata)
