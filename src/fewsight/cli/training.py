@@ -129,7 +129,7 @@ def pretrain(
 
     _check_outside(output, images)
     hardware = choose_hardware(**given(device=device, precision=precision))
-    recipe = recipe or ("adapt" if backbone else "tiny" if hardware.device == "cpu" else "ibot")
+    recipe = recipe or ("adapt" if backbone else "ibot" if hardware.device.startswith("cuda") else "tiny")
     overrides = given(backbone=backbone, epochs=epochs, seed=seed) | parse_options(settings)
     if backbone and (fixed := overrides.keys() & {"size", "patch", "width", "depth", "heads"}):
         raise FewsightError(f"The backbone decides {', '.join(sorted(fixed))}, which is for a new ViT only.")

@@ -69,7 +69,7 @@ def _recipe(
     if source is None:
         method = settings.get("method", "imaformer")
         papers = method if method in recipe_names("train") else "imaformer-vit-s"
-        source = "cpu" if hardware.device == "cpu" else papers
+        source = papers if hardware.device.startswith("cuda") else "cpu"
     keys = {name: value for name, value in settings.items() if name in TrainingRecipe.model_fields}
     recipe = TrainingRecipe.load("train", source, split, keys)
     if not is_trainable(recipe.method):
