@@ -44,7 +44,7 @@ def augmentation(steps: Sequence[str], size: int, mean: Sequence[float]) -> v2.C
 
 @dataclass(frozen=True)
 class PixelEpisodes:
-    """Episode i's images, support first: (B, H, W, 3) uint8."""
+    """Loads and augments an episode's images, support first: (B, H, W, 3) uint8."""
 
     sampler: Sampler
     preprocessing: Preprocessing
@@ -69,8 +69,9 @@ def token_episodes(
 def prefetched(
     make: Callable[[int], Any], indices: Sequence[int], group: ProcessGroup, workers: int | None
 ) -> Iterator[Any]:
-    """`make(i)` for each index, from worker processes that run ahead so that a GPU never waits.
+    """Yield `make(i)` for each index, from worker processes that run ahead so that a GPU never waits.
 
+    make: returns a tensor or a list of them. Each worker runs two calls ahead, so keep a call small.
     workers: by default this process's share of the cores beside a GPU, and none on a CPU.
     """
     if workers is None:
@@ -78,10 +79,11 @@ def prefetched(
         share = cores // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
         workers = 0 if group.hardware.device == "cpu" else min(max(share - 1, 1), 16)
     loader = DataLoader(
-        _Work(make),
+        _IndexedDataset(make),
         batch_size=None,
         sampler=indices,
         num_workers=workers,
+        collate_fn=_by_pipe if workers else None,
         # A fork would copy the state of OpenVINO's and CUDA's threads without the threads.
         multiprocessing_context="spawn" if workers else None,
         pin_memory=group.hardware.device.startswith("cuda"),
@@ -94,7 +96,9 @@ def prefetched(
 
 
 @dataclass(frozen=True)
-class _Work(torch.utils.data.Dataset):
+class _IndexedDataset(torch.utils.data.Dataset):
+    """Presents a function of an index as a data set."""
+
     make: Callable[[int], Any]
 
     def __getitem__(self, index: int) -> Any:
@@ -102,3 +106,22 @@ class _Work(torch.utils.data.Dataset):
             return self.make(index)
         except UnreadableImage as error:  # raised in a worker, it would come back as a traceback
             return error
+
+
+@dataclass(frozen=True)
+class _PipedTensor:
+    """Leaves a worker as bytes, and arrives as a tensor.
+
+    torch would pass a tensor through shared memory, of which Docker gives only 64 MB.
+    """
+
+    tensor: Tensor
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return torch.from_numpy, (self.tensor.numpy(),)
+
+
+def _by_pipe(item: Any) -> Any:
+    if isinstance(item, list):
+        return [_PipedTensor(tensor) for tensor in item]
+    return _PipedTensor(item) if isinstance(item, Tensor) else item

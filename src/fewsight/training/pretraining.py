@@ -17,7 +17,7 @@ from fewsight.images import Preprocessing
 from fewsight.methods.vanilla import Vanilla
 from fewsight.progress import track
 from fewsight.training.ibot import Ibot, MultiCrop
-from fewsight.training.inputs import prefetched, seed_everything
+from fewsight.training.inputs import seed_everything
 from fewsight.training.learner import cosine
 from fewsight.training.metrics import Metrics
 from fewsight.training.process_group import ProcessGroup
@@ -68,7 +68,7 @@ def pretrain(
 
     preprocessing = Preprocessing(origin.size, recipe.transform).fitted_to(data.images)
     validation = Validation(held_out, recipe, preprocessing, group, store) if held_out else None
-    views = MultiCrop.of(data.images, recipe, preprocessing, network, group)
+    views = MultiCrop(data.images, recipe, preprocessing, network, group)
     with open_run(folder, settings | {"validated": bool(held_out)}, group) as run:
         return run.finished_metrics() or _loop(run, network, provenance, views, validation, workers)
 
@@ -126,7 +126,7 @@ def _loop(
     total = math.ceil(recipe.epochs * per_epoch)
     steps = range(metrics.step, total)
     for step, batch in zip(
-        track(steps, "Pretraining", len(steps)), prefetched(views, steps, group, workers), strict=True
+        track(steps, "Pretraining", len(steps)), views.batches(steps, workers), strict=True
     ):
         epoch, progress = step / per_epoch, step / total
         rate = _learning_rate(recipe, epoch)
@@ -137,10 +137,7 @@ def _loop(
 
         seed_everything(recipe.seed, step, group.rank)
         with group.hardware.autocast():
-            outcome = (
-                model(*(tensor.to(device, non_blocking=True) for tensor in batch), temperature)
-                / group.world_size
-            )
+            outcome = model(*batch, temperature) / group.world_size
         outcome[0].backward()
         loss, spread = group.sum(outcome.detach().clone())
         if not math.isfinite(loss):
@@ -154,7 +151,7 @@ def _loop(
             torch.nn.utils.clip_grad_norm_(parameter, GRADIENT_NORM)
         optimiser.step()
         optimiser.zero_grad()
-        model.follow_student(cosine(recipe.teacher_momentum, 1, progress))
+        model.update_teacher(cosine(recipe.teacher_momentum, 1, progress))
 
         metrics.add_step(loss=loss, spread=spread, learning_rate=rate)
         validates = (step + 1) % math.ceil(total / recipe.validations) == 0 or step + 1 == total

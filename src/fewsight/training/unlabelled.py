@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from torch.utils.data import ConcatDataset
+
 from fewsight.episodes.data import open_images
+from fewsight.episodes.data.source import LazyImages
 from fewsight.errors import warn
 from fewsight.images import ImageInput, Preprocessing, decode_ahead, find_images
 from fewsight.progress import track
@@ -20,9 +23,9 @@ class UnlabelledImages(NamedTuple):
 def open_unlabelled(data: Path, split: str | None, download: bool) -> UnlabelledImages:
     if split:
         part = open_images(data, split, "train", download)
-        return UnlabelledImages(
-            [image for images in part.classes.values() for image in images], part.names, part.split
-        )
+        # Still lazy, so that a worker process is sent where the pixels are, and not the pixels.
+        joined: ConcatDataset[ImageInput] = ConcatDataset(part.classes.values())  # type: ignore[arg-type]
+        return UnlabelledImages(LazyImages(range(len(joined)), joined.__getitem__), part.names, part.split)
 
     # One damaged file must not end a job of days, so each is tried first.
     found, paths = list(find_images([data])), []
