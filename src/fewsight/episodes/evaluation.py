@@ -25,6 +25,7 @@ class Estimate(NamedTuple):
 
 
 def estimate(by_episode: np.ndarray) -> Estimate:
+    """Return the mean over episodes, with its 95% interval."""
     return Estimate(float(by_episode.mean()), float(1.96 * by_episode.std(ddof=1) / np.sqrt(len(by_episode))))
 
 
@@ -35,7 +36,7 @@ def episode_accuracies(
     shots: Sequence[int],
     episodes: Sequence[int],
 ) -> np.ndarray:
-    """Percent correct, (methods, shots, episodes). Every method sees the same episodes."""
+    """Score every method on the same episodes. Returns percent correct: (methods, shots, episodes)."""
     ways = sampler.shape.ways
 
     def count_correct(index: int) -> np.ndarray:

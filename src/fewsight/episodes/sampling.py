@@ -12,7 +12,10 @@ T = TypeVar("T")
 
 
 class Episode(NamedTuple):
-    """Images are numbered through the classes in turn, and labels run from 0 to N - 1."""
+    """The support and query images of one few-shot task.
+
+    Images are numbered through the classes in turn, and labels run from 0 to N - 1.
+    """
 
     support: np.ndarray  # (K * N,): one example of every class, then a second of each, and so on
     support_labels: np.ndarray
@@ -37,7 +40,10 @@ class EpisodeShape:
 
 
 class Sampler(Generic[T]):
-    """Episode i depends on the seed and i alone, and with fewer shots is the same but for fewer examples."""
+    """Samples episodes from a set of classes.
+
+    Episode i depends only on the seed and i. With fewer shots it has the same classes and queries.
+    """
 
     def __init__(self, classes: Mapping[str, Sequence[T]], shape: EpisodeShape, seed: int) -> None:
         if not 0 <= seed < 2**32:
@@ -84,6 +90,6 @@ class Sampler(Generic[T]):
         return {number: self._classes[owner][place] for number, owner, place in places}
 
     def locate(self, number: int) -> tuple[int, int]:
-        """An image's class, and its place within that class."""
+        """Return an image's class, and its place within that class."""
         owner = int(self._starts.searchsorted(number, side="right")) - 1
         return owner, int(number - self._starts[owner])

@@ -20,7 +20,7 @@ from fewsight.training.recipe import TrainingRecipe
 def adapted(
     name: str, neutral: Any, classes: list[list[np.ndarray]], head: Mapping[str, np.ndarray]
 ) -> TokenMethod:
-    """A copy of the method with the given head or, failing one, a head trained on each class's features."""
+    """Copy the method, and give it this head or, if there is none, one trained on the classes' features."""
     shared = {id(part): part for part in neutral.vit.modules()}
     method: TokenMethod = copy.deepcopy(neutral, shared)
     if head:

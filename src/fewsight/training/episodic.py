@@ -34,7 +34,10 @@ def train(
     store: Store,
     workers: int | None,
 ) -> Metrics:
-    """images: the training part of `data`. Repeating a call resumes its run."""
+    """Meta-train a method into the run `folder`, or resume the run that is there.
+
+    images: the training part of `data`.
+    """
     shape = EpisodeShape(recipe.ways, max(recipe.shots), recipe.queries)
     images, held_out, ways = hold_out(data, images, shape, group.say)
     per_step = group.check_divisible("episodes_per_step", recipe.episodes_per_step or group.world_size)
@@ -53,6 +56,8 @@ def train(
 
 
 class Trainer:
+    """Runs the episodic loop, with its validations and checkpoints."""
+
     def __init__(
         self,
         learner: BackboneLearner,
@@ -104,9 +109,9 @@ class Trainer:
         steps = range(metrics.step, self.steps if tuned else 0)
         steps_between_validations = max(1, self.recipe.validate_every // per_step)
         # Episode i belongs to step i // per_step, whichever process takes it.
-        mine = range(steps.start * per_step + group.rank, steps.stop * per_step, group.world_size)
-        taken = learner.steps(optimiser, self.episodes(mine), steps, group)
-        for step, mean_loss, rate in track(taken, "Training", len(steps)):
+        own_episodes = range(steps.start * per_step + group.rank, steps.stop * per_step, group.world_size)
+        results = learner.steps(optimiser, self.episodes(own_episodes), steps, group)
+        for step, mean_loss, rate in track(results, "Training", len(steps)):
             metrics.add_step(loss=mean_loss, learning_rate=rate)
             validates = (step + 1) % steps_between_validations == 0 or step + 1 == self.steps
             if validates:
@@ -122,6 +127,7 @@ class Trainer:
             yield inputs, self.sampler.episode(index)
 
     def inputs(self, indices: Sequence[int]) -> Iterator[Tensor]:
+        """Yield each episode's stored tokens or, where those cannot be used, its pixels."""
         if not indices:
             return iter(())
         if self.learner.blocks_left is not None:
@@ -135,12 +141,14 @@ class Trainer:
         return prefetched(pixels, indices, self.group, self.workers)
 
     def validate(self, run: Run, metrics: Metrics) -> None:
+        """Measure the present weights, and save them if they are the best yet."""
         network, method = self.learner.network, self.learner.method
         if metrics.add_validation(self.validation(network, method)):
             run.save_weights(network, method.head_parameters(), self.provenance(trained=metrics.step > 0))
         self.group.say(metrics.latest())
 
     def provenance(self, trained: bool) -> Provenance:
+        """Describe the present weights, for the metadata of the saved file."""
         origin, tuned = self.backbone.provenance, self.learner.tuned_blocks
         # A neutral head scores sensibly from the start, which is all that such a method lacked.
         began_ready = self.learner.method.needs_training and self.recipe.neutral_head

@@ -15,13 +15,15 @@ from fewsight.images import content_hash
 
 
 class Holdout(NamedTuple):
+    """The images to train on, those to validate on, and the ways that they allow an episode."""
+
     training: ImageSet
     validation: ImageSet
     ways: int
 
 
 def hold_out(data: Path, training: ImageSet, shape: EpisodeShape, say: Callable[[str], None]) -> Holdout:
-    """Divided data has validation classes. Of an undivided folder, classes or images are held out."""
+    """Choose the validation images: the data's own val part, or else held-out classes or images."""
     if training.part is not None:
         return Holdout(training, open_images(data, training.split, "val"), shape.ways)
 

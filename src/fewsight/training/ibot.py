@@ -125,6 +125,8 @@ class Branch(nn.Module):
 
 
 class Ibot(nn.Module):
+    """The student, the teacher and the loss between them."""
+
     def __init__(self, network: Network, recipe: PretrainingRecipe, size: int) -> None:
         super().__init__()
         self.student, self.teacher = Branch(network, recipe, size), Branch(network, recipe, size)

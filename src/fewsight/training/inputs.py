@@ -20,7 +20,10 @@ from fewsight.training.process_group import ProcessGroup
 
 
 def seed_everything(*key: int) -> None:
-    """Each piece of work has its own seed, so it is the same after a resume and in any process."""
+    """Seed Python, NumPy and torch from a key, such as (seed, step).
+
+    Each piece of work has its own key, so it is the same after a resume and in any process.
+    """
     seed = int(np.random.SeedSequence(key).generate_state(1)[0])
     random.seed(seed)
     np.random.seed(seed)
@@ -28,7 +31,7 @@ def seed_everything(*key: int) -> None:
 
 
 def augmentation(steps: Sequence[str], size: int, mean: Sequence[float]) -> v2.Compose:
-    """From a PIL image to (3, size, size) uint8."""
+    """Build the transform from a PIL image to an augmented (3, size, size) uint8 tensor."""
     known = {
         "resize": v2.Resize(size * 256 // 224),
         "crop": v2.RandomCrop(size, pad_if_needed=True),
@@ -37,9 +40,9 @@ def augmentation(steps: Sequence[str], size: int, mean: Sequence[float]) -> v2.C
         "vertical-flip": v2.RandomVerticalFlip(),
         "jitter": v2.ColorJitter(0.4, 0.4, 0.4),
     }
-    squash = v2.Resize((size, size), v2.InterpolationMode.BICUBIC)  # does nothing after a crop
+    resize = v2.Resize((size, size), v2.InterpolationMode.BICUBIC)  # does nothing after a crop
     erase = [v2.RandomErasing(value=[255 * channel for channel in mean])] if "erase" in steps else []
-    return v2.Compose([*(known[step] for step in steps if step != "erase"), squash, v2.PILToTensor(), *erase])
+    return v2.Compose([*(known[step] for step in steps if step != "erase"), resize, v2.PILToTensor(), *erase])
 
 
 @dataclass(frozen=True)

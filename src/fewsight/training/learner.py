@@ -21,17 +21,16 @@ from fewsight.training.recipe import TrainingRecipe
 
 
 class MetaLearner:
-    """Its inputs are features, as the method's readout gives them, so only the head can move."""
+    """Trains a method on episodes of ready-made features, so only its head can change."""
 
     def __init__(self, recipe: TrainingRecipe, method: TokenMethod, hardware: Hardware) -> None:
         self.recipe, self.method, self.hardware = recipe, method, hardware
-        # How many last blocks move, or None if anything before them does too.
         self.tuned_blocks = _choose_weights(method.vit, recipe)
         set_drop_path(method.vit, recipe.drop_path)
         method.place(hardware)
 
     def add_head(self) -> None:
-        """Unless the backbone brought one."""
+        """Give the method a head, unless the backbone brought one."""
         if not self.method.head_parameters():
             self.method.add_head(self.recipe.neutral_head)
             self.method.place(self.hardware)
@@ -40,6 +39,7 @@ class MetaLearner:
                 parameter.requires_grad_(True)
 
     def tuned(self) -> dict[str, nn.Parameter]:
+        """Return the parameters that training changes, by name."""
         return {name: value for name, value in self.method.named_parameters() if value.requires_grad}
 
     def steps(
@@ -49,7 +49,7 @@ class MetaLearner:
         steps: range,
         group: ProcessGroup,
     ) -> Iterator[tuple[int, float, float]]:
-        """The training loop. Yields each step's number, loss and learning rate once it is taken.
+        """Take the optimiser's steps, and yield each one's number, loss and learning rate.
 
         episodes: this process's share.
         """
@@ -76,7 +76,10 @@ class MetaLearner:
         return inputs.float()
 
     def loss(self, inputs: Tensor, episode: Episode) -> Tensor:
-        """inputs: the support images and then the queries. With several shot counts, the mean over them."""
+        """Compute an episode's cross-entropy, averaged over the shot counts.
+
+        inputs: the support images and then the queries.
+        """
         device, ways = self.hardware.device, self.recipe.ways
         self.method.train(self.recipe.dropout)
         self.method.vit.train()
@@ -113,6 +116,7 @@ class MetaLearner:
         return kind(param_groups, weight_decay=recipe.weight_decay, fused=True)
 
     def set_learning_rate(self, optimiser: torch.optim.Optimizer, episodes_done: int) -> float:
+        """Apply the recipe's schedule, and return the backbone's rate."""
         recipe = self.recipe
         progress = episodes_done / (recipe.schedule_episodes or recipe.episodes)
         share = (
@@ -126,7 +130,10 @@ class MetaLearner:
 
 
 class BackboneLearner(MetaLearner):
-    """Its inputs are pixels or, where the blocks before them are frozen, stored tokens."""
+    """Trains a method together with its backbone.
+
+    Its inputs are pixels or, where the blocks before them are frozen, stored tokens.
+    """
 
     def __init__(self, recipe: TrainingRecipe, backbone: Backbone, hardware: Hardware) -> None:
         self.network = load_network(backbone, backbone.provenance.size)
@@ -142,17 +149,21 @@ class BackboneLearner(MetaLearner):
 
 
 def cosine(start: float, end: float, progress: float) -> float:
+    """Go from start to end along half a cosine, as progress goes from 0 to 1."""
     return end + (start - end) * (1 + math.cos(math.pi * progress)) / 2
 
 
 def set_drop_path(vit: VisionTransformer, last_rate: float) -> None:
-    """Stochastic depth, rising from zero at the first block."""
+    """Turn on stochastic depth, at a rate that rises from zero at the first block."""
     for block, rate in zip(vit.blocks, torch.linspace(0, last_rate, len(vit.blocks)).tolist(), strict=True):
         block.drop_path1, block.drop_path2 = DropPath(rate), DropPath(rate)
 
 
 def _choose_weights(vit: VisionTransformer, recipe: TrainingRecipe) -> int | None:
-    """Autograd then keeps no graph of the frozen blocks, unless the CLS token's gradient must cross them."""
+    """Freeze what the recipe does not tune.
+
+    Returns how many last blocks are tuned, or None if anything before them is too.
+    """
     vit.requires_grad_(recipe.tune_blocks == "all")
     if recipe.tune_blocks == "all":
         return None

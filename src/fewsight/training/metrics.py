@@ -11,6 +11,8 @@ from fewsight.episodes.evaluation import Estimate, estimate
 
 @dataclass
 class Metrics:
+    """A run's loss curves and validation accuracies, as metrics.json holds them."""
+
     shots: list[int]
     curves: dict[str, list[float]] = field(default_factory=dict)  # one value a step, such as "loss"
     validations: list[dict[str, Any]] = field(default_factory=list)  # step, and accuracy and ci95 by shots
@@ -29,7 +31,10 @@ class Metrics:
             self.curves.setdefault(name, []).append(float(f"{value:.5g}"))
 
     def add_validation(self, accuracies: np.ndarray) -> bool:
-        """accuracies: (shots, episodes). Whether these weights are the best yet, and so should be kept."""
+        """Record a validation, and return whether these weights are the best yet.
+
+        accuracies: (shots, episodes).
+        """
         means, intervals = zip(*map(estimate, accuracies), strict=True)
         self.validations.append({"step": self.step, "accuracy": means, "ci95": intervals})
         by_episode = accuracies.tolist()

@@ -16,12 +16,14 @@ from fewsight.training.run import SETTINGS
 
 
 class Plan(NamedTuple):
+    """One run to train: its recipe, its folder, and its value in a sweep."""
+
     recipe: TrainingRecipe
     folder: Path
     swept: dict[str, Any] | None
 
     def records(self, metrics: Metrics) -> list[dict[str, Any]]:
-        """The validation accuracy of the weights kept, in the form of benchmark records."""
+        """Return the validation accuracy of the weights kept, in the form of benchmark records."""
         about = {"method": self.recipe.method, "label": self.folder.name, "swept": self.swept}
         kept = zip(metrics.shots, metrics.kept, strict=True)
         return [about | {"shots": shots, "accuracy": mean, "ci95": ci95} for shots, (mean, ci95) in kept]
@@ -35,7 +37,10 @@ def plan_training(
     folder: Path,
     hardware: Hardware,
 ) -> list[Plan]:
-    """settings: recipe keys and the method's options, which override the recipe `source`."""
+    """Resolve the recipe of each run to train: one, or one for each value of the sweep.
+
+    settings: recipe keys and the method's options, which override the recipe `source`.
+    """
     if sweep is None:
         return [Plan(_recipe(source, split, settings, hardware), folder, None)]
     name, values = sweep[0].replace("-", "_"), sweep[1]

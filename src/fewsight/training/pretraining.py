@@ -39,7 +39,10 @@ def pretrain(
     store: Store,
     workers: int | None,
 ) -> Metrics:
-    """held_out: labelled classes to validate on. Repeating a call resumes its run."""
+    """Pretrain a ViT by iBOT into the run `folder`, or resume the run that is there.
+
+    held_out: labelled classes to validate on.
+    """
     if len(data.images) < 2 * group.world_size:
         raise FewsightError(
             f"Pretraining needs at least {2 * group.world_size} images, not {len(data.images)}."
@@ -74,6 +77,7 @@ def pretrain(
 
 
 def new_network(recipe: PretrainingRecipe) -> Network:
+    """Build a ViT of the recipe's shape, with random weights."""
     if recipe.width % recipe.heads or recipe.size % recipe.patch or recipe.size < 4 * recipe.patch:
         raise FewsightError(
             "width must be a multiple of heads, and size a multiple of patch, 4 times or more."
@@ -109,7 +113,7 @@ def _loop(
     optimiser = torch.optim.AdamW(param_groups, weight_decay=0, fused=True)
 
     def validate_teacher() -> None:
-        """The teacher is the backbone that is used afterwards."""
+        """Validate the teacher, and save it as the run's backbone if it is the best yet."""
         network.vit.load_state_dict(model.teacher.encoder.vit.state_dict())
         method = Vanilla(network.vit)
         method.place(group.hardware)

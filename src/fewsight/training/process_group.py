@@ -19,13 +19,15 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class ProcessGroup:
+    """This process's place among those that train together, and their collective operations."""
+
     hardware: Hardware
     rank: int = 0
     world_size: int = 1
 
     @property
     def is_main(self) -> bool:
-        """Only the main process reads and writes the run's folder, so machines need share no disk."""
+        """Whether this is rank 0. It alone uses the run's folder, so machines need share no disk."""
         return self.rank == 0
 
     def say(self, message: str) -> None:
@@ -33,6 +35,7 @@ class ProcessGroup:
             say(message)
 
     def check_divisible(self, name: str, count: int) -> int:
+        """Return the count, or raise an error if the processes cannot share it evenly."""
         if count % self.world_size:
             raise FewsightError(f"{name} is {count}, which {self.world_size} processes cannot share evenly.")
         return count
@@ -45,7 +48,7 @@ class ProcessGroup:
         return values
 
     def run_on_main(self, work: Callable[[], T]) -> T:
-        """The main process does the work. All get its result, or its refusal."""
+        """Run the work on the main process, and give every process its result or its error."""
         outcome: list[Any] = [None]
         if self.is_main:
             try:
@@ -59,7 +62,7 @@ class ProcessGroup:
         return outcome[0]
 
     def main_first(self, work: Callable[[], T]) -> T:
-        """All do the work, but the others only once the main process has filled the caches."""
+        """Run the work on the main process, which fills the caches, and then on the others."""
         results: list[T] = []
         self.run_on_main(lambda: results.append(work()))
         return results[0] if self.is_main else work()
@@ -74,6 +77,7 @@ class ProcessGroup:
             gradient.copy_(summed.view_as(gradient))
 
     def sum(self, values: torch.Tensor) -> list[float]:
+        """Sum a vector over the processes, in place."""
         if self.world_size > 1:
             distributed.all_reduce(values)
         return values.tolist()
@@ -81,6 +85,7 @@ class ProcessGroup:
 
 @contextmanager
 def join_process_group(hardware: Hardware) -> Iterator[ProcessGroup]:
+    """Join the other processes that `torchrun` started, or make a group of one."""
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield ProcessGroup(hardware)
         return

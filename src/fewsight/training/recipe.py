@@ -40,7 +40,10 @@ class Recipe(BaseModel):
 
     @classmethod
     def load(cls, kind: str, source: str, split: str | None, overrides: Mapping[str, Any]) -> Self:
-        """kind: the folder of named recipes. source: one of their names, or a TOML file."""
+        """Read a recipe, and apply its tables for this method and split, and then the overrides.
+
+        kind: the folder of named recipes. source: one of their names, or a TOML file.
+        """
         layers = _layers(kind, source)
         method = overrides.get("method") or cls._merged([layer for layer, _ in layers]).get("method")
         method = str(method or TrainingRecipe.model_fields["method"].default)
@@ -78,6 +81,8 @@ class Recipe(BaseModel):
 
 
 class TrainingRecipe(Recipe):
+    """The settings of `fewsight train`."""
+
     method: str = "imaformer"
     options: dict[str, Any] = {}
     backbone: str = DEFAULT_BACKBONE
@@ -104,6 +109,8 @@ class TrainingRecipe(Recipe):
 
 
 class PretrainingRecipe(Recipe):
+    """The settings of `fewsight pretrain`."""
+
     backbone: str | None = None  # to continue from; otherwise a new ViT of the shape below
     size: PositiveInt = 224
     patch: PositiveInt = 16
@@ -141,7 +148,10 @@ def recipe_names(kind: str) -> list[str]:
 
 
 def _layers(kind: str, source: str) -> list[tuple[dict[str, Any], dict[str, dict[Any, Any]]]]:
-    """The settings, and the tables by method and benchmark, of a recipe and first of what it extends."""
+    """Read a recipe and those that it extends, base first.
+
+    Each gives its settings, and its tables by method and by benchmark.
+    """
     if source.lower().endswith(".toml"):
         contents = Path(source).read_bytes()
     else:

@@ -27,11 +27,15 @@ SECONDS_BETWEEN_CHECKPOINTS = 60
 
 
 class Run:
+    """Reads and writes a run's folder, on the main process only."""
+
     def __init__(self, folder: Path, group: ProcessGroup) -> None:
         self.folder, self._group = folder, group
         self._last_checkpoint = time.monotonic()
 
     def finished_metrics(self) -> Metrics | None:
+        """Return the run's metrics if it has already ended."""
+
         def read() -> Metrics | None:
             path = self.folder / METRICS
             if not path.exists():

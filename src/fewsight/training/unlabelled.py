@@ -21,6 +21,7 @@ class UnlabelledImages(NamedTuple):
 
 
 def open_unlabelled(data: Path, split: str | None, download: bool) -> UnlabelledImages:
+    """List a benchmark's training images or, without a split, every readable image in the folder."""
     if split:
         part = open_images(data, split, "train", download)
         # Still lazy, so that a worker process is sent where the pixels are, and not the pixels.

@@ -23,7 +23,7 @@ HALF_LIMIT = np.finfo(np.float16).max
 
 
 class Validation:
-    """Each process takes its share of the episodes."""
+    """Measures few-shot accuracy during training. Each process takes its share of the episodes."""
 
     def __init__(
         self,
@@ -45,13 +45,13 @@ class Validation:
         self._blocks_left: int | None = None
 
     def start_from_tokens(self, backbone: Backbone, blocks_left: int) -> None:
-        """For when all but the last `blocks_left` blocks are frozen."""
+        """Validate from stored tokens, as all but the last `blocks_left` blocks are frozen."""
         settings = (backbone, self._preprocessing, self._group.hardware, self._store)
         self._tokens = StoredFeatures(self._images, [all_tokens(blocks_left)], *settings)
         self._blocks_left = blocks_left
 
     def __call__(self, network: Network, method: TokenMethod) -> np.ndarray:
-        """Percent correct: (shots, episodes)."""
+        """Return the percent correct: (shots, episodes)."""
         readout = method.eval().readout
         runtime = EagerRuntime(Graph(network, [readout], self._blocks_left), self._group.hardware)
 

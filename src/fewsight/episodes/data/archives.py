@@ -26,6 +26,7 @@ CUB_CLASSES = 200
 
 
 def cifar_archive(root: Path) -> DataSource | None:
+    """Find CIFAR-100 under root, packed or unpacked."""
     sources = _unpacked_cifar(root) or _unpacked_cifar(root / "cifar-100-python") or [root / CIFAR_ARCHIVE]
     if not sources[0].is_file():
         return None
@@ -40,6 +41,7 @@ def cifar_archive(root: Path) -> DataSource | None:
 
 
 def cub_archive(root: Path) -> DataSource | None:
+    """Find CUB under root, packed or unpacked."""
     for folder in (root, root / "CUB_200_2011"):
         if (folder / "image_class_labels.txt").is_file() and any(folder.glob("images/[0-9][0-9][0-9].*/")):
             return DataSource("CUB archive", {None: folder_of_classes(folder / "images")}, ("cub",))
@@ -101,7 +103,7 @@ def _cub_images(archive: Path, wanted: Collection[str]) -> LabelledImages:
 
 
 def _members(archive: Path) -> Iterator[tuple[PurePosixPath, bytes]]:
-    """The archive's files, in one pass and without unpacking them."""
+    """Yield the archive's files, in one pass and without unpacking them."""
     try:
         with gzip.open(archive) as stream, tarfile.open(fileobj=stream, mode="r|") as tar:
             for member in tar:

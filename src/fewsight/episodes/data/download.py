@@ -37,6 +37,7 @@ DOWNLOADS = {"cifar-fs": CIFAR, "fc100": CIFAR, "cub": CUB}
 
 
 def download_archive(split: str | None, folder: Path) -> None:
+    """Download a benchmark's archive into the folder, and keep it only if its checksum is right."""
     if split is None:
         raise FewsightError(f"--download needs --split, one of: {', '.join(DOWNLOADS)}.")
     if split not in DOWNLOADS:

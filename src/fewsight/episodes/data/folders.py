@@ -25,7 +25,7 @@ def holds_images(folder: Path) -> bool:
 
 
 def part_folders(root: Path) -> dict[Part, Path]:
-    """The folders under root that are named for a part and hold class folders."""
+    """Find the folders under root that are named for a part and hold class folders."""
     found: dict[Part, Path] = {}
     others = []
     for name, folder in subfolders(root).items():
@@ -43,7 +43,7 @@ def part_folders(root: Path) -> dict[Part, Path]:
 
 
 def chosen_folders(names: Collection[str], *parents: Path) -> Subset:
-    """Classes whose folders are listed only when they are asked for."""
+    """Make a subset of these class folders, each of which is listed only when it is asked for."""
 
     def read(wanted: Collection[str] | None) -> Classes:
         listed = {
@@ -72,6 +72,7 @@ def undivided_folders(root: Path) -> DataSource:
 
 
 def divided_folders(root: Path, split: str | None) -> DataSource | None:
+    """Find class folders inside train, val and test folders."""
     parts = part_folders(root)
     if not parts:
         return None
@@ -87,7 +88,7 @@ def divided_folders(root: Path, split: str | None) -> DataSource | None:
 
 
 def bertinetto_folders(root: Path) -> DataSource | None:
-    """Class folders in data/, divided by text files of class names."""
+    """Find class folders in data/, divided by text files of class names."""
     lists = {
         part: path for part in PARTS if (path := root / "splits" / "bertinetto" / f"{part}.txt").is_file()
     }

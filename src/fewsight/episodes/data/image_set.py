@@ -25,6 +25,8 @@ from fewsight.images import ImageInput, stored_size
 
 @dataclass(frozen=True)
 class ImageSet:
+    """The images of one part of a data set, by class."""
+
     # Sorted by name. An image is a path, a uint8 (H, W, 3) RGB array, or the bytes of an encoded file.
     classes: Mapping[str, Sequence[ImageInput]]
     # None for the user's own data.
@@ -39,13 +41,13 @@ class ImageSet:
         return list(split_classes(self.split, self.part) if self.split and self.part else self.classes)
 
     def among(self, names: Iterable[str]) -> list[str]:
-        """Those of its classes that are among these, however they are spaced or capitalised."""
+        """Return those of its classes that are among these names, however they are spaced or capitalised."""
 
-        def plain(name: str) -> str:
+        def folded(name: str) -> str:
             return " ".join(name.casefold().replace("_", " ").split())
 
-        others = set(map(plain, names))
-        return [name for name in self.names if plain(name) in others]
+        others = set(map(folded, names))
+        return [name for name in self.names if folded(name) in others]
 
 
 def open_images(
@@ -117,7 +119,7 @@ def _own_classes(data: Path, source: DataSource, part: Part | None) -> Classes:
 
 
 def _benchmark_classes(data: Path, source: DataSource, split: str, part: Part) -> tuple[Classes, bool]:
-    """The part's classes wherever the data keeps them, and whether any came from another part."""
+    """Return the part's classes wherever the data keeps them, and whether any came from another part."""
     missing = set(split_classes(split, part))
     classes: dict[str, Sequence[ImageInput]] = {}
     regrouped = False

@@ -17,7 +17,10 @@ RAVI_NAME = re.compile(r"(?P<wnid>n\d{8})(?P<position>\d+)\.\w+")
 
 
 def imagenet_folder(root: Path, split: str | None) -> DataSource | None:
-    """ILSVRC2012's own train and val folders divide images, not classes. Both benchmarks use train alone."""
+    """Find an unpacked ILSVRC2012 under root.
+
+    Its own train and val folders divide images, not classes. Both benchmarks use train alone.
+    """
     parts = part_folders(root)
     train = parts.pop("train", root)
     # The same file names under val or test mark a copy that someone has already divided by class.
@@ -48,6 +51,7 @@ def imagenet_folder(root: Path, split: str | None) -> DataSource | None:
 
 
 def needs_ravi(data: Path) -> str:
+    """Word the error for an ImageNet folder that lacks miniImageNet's lists of images."""
     return (
         f"miniImageNet is a choice of 600 images a class, which {data} does not make. Put Ravi's train.csv, "
         "val.csv and test.csv (from twitter-research/meta-learning-lstm) beside ILSVRC2012's train folder."
@@ -61,7 +65,10 @@ def _has_ilsvrc_names(folder: Path) -> bool:
 
 
 def _pick_by_position(folders: dict[str, Path], wnid: str, names: list[str]) -> list[Path]:
-    """The digits of Ravi's names count from 1 through a class's files, in the order of their numbers."""
+    """Find the files that Ravi's names stand for.
+
+    Their digits count from 1 through a class's files, in the order of the files' numbers.
+    """
     if wnid not in folders:
         return []
     numbered = sorted(

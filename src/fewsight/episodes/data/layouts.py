@@ -28,6 +28,7 @@ ARCHIVES = {CIFAR_ARCHIVE: cifar_archive, CUB_ARCHIVE: cub_archive}
 
 
 def find_source(data: Path, split: str | None, part: Part, download: bool) -> DataSource:
+    """Recognise the layout of the data, after downloading it if asked to and if it is missing."""
     others: list[str] = []
     for source in _sources(data, split, part):
         if split is None or _may_hold(source, split):
@@ -64,7 +65,7 @@ def _nothing_found(data: Path, split: str | None, part: Part) -> str:
 
 
 def _sources(data: Path, split: str | None, part: Part) -> Iterator[DataSource]:
-    """Every reading of the data, the likeliest first."""
+    """Yield every reading of the data, the likeliest first."""
     if data.is_file() and (archive := ARCHIVES.get(data.name)):
         yield from filter(None, [archive(data.parent)])
     if not data.is_dir():
@@ -91,7 +92,7 @@ def _recognisers(split: str | None) -> tuple[Callable[[Path], DataSource | None]
 
 
 def _roots(folder: Path, split: str | None, depth: int = 0) -> Iterator[Path]:
-    """The folder, then each folder that it may only wrap, the likeliest first."""
+    """Yield the folder, then each folder that it may only wrap, the likeliest first."""
     yield folder
     if depth == DEEPEST_WRAPPER:
         return

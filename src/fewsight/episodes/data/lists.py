@@ -19,6 +19,7 @@ FilesByClass = dict[str, list[str]]
 
 
 def listed_images(root: Path) -> DataSource | None:
+    """Find an images folder under root, with CSV or JSON files that divide it."""
     images = next((root / name for name in IMAGE_FOLDERS if (root / name).is_dir()), None)
     if images is None:
         return None
@@ -66,7 +67,10 @@ def read_csv_list(path: Path) -> FilesByClass:
 
 
 def _read_chen_list(path: Path) -> FilesByClass:
-    """Its paths are absolute and often another machine's, so only the class folder and file name count."""
+    """Read one of Chen's JSON lists.
+
+    Its paths are absolute and often another machine's, so only the class folder and file name count.
+    """
     try:
         paths = [PureWindowsPath(name) for name in json.loads(path.read_bytes())["image_names"]]
     except (ValueError, KeyError, TypeError) as error:
@@ -83,7 +87,7 @@ def _by_class(rows: Iterable[tuple[str, str]]) -> FilesByClass:
 
 
 def _locate(images: Path, name: str, files: list[str]) -> list[Path]:
-    """The images folder is flat, or holds class folders."""
+    """Find a class's files in the images folder, which is flat or holds class folders."""
     folder = images / name if (images / name / files[0]).is_file() else images
     paths = [folder / file for file in files]
     if missing := [file for file, path in zip(files, paths, strict=True) if not path.is_file()]:

@@ -88,7 +88,7 @@ FORMATS = (
 
 
 def pickled_sources(root: Path, part: Part) -> Iterator[DataSource]:
-    """Each format in which root holds this part."""
+    """Yield a source for each format in which root holds this part."""
     for form in FORMATS:
         for spelling in PART_IN_FILE_NAME[part]:
             paths = [root / name.format(spelling) for name in form.file_names]
@@ -129,7 +129,7 @@ def _unpacked_size(path: Path) -> int:
 
 
 def _npz_images(path: Path, count: int) -> Iterator[np.ndarray]:
-    """One image at a time: np.load would hold the 9.5 GB of tieredImageNet's training set in memory."""
+    """Yield one image at a time, as np.load would hold all 9.5 GB of tieredImageNet's training set."""
     try:
         with zipfile.ZipFile(path) as archive, archive.open("images.npy") as file:
             np.lib.format.read_magic(file)

@@ -24,6 +24,8 @@ class Subset:
 
 @dataclass(frozen=True)
 class DataSource:
+    """A data set as it was found on disk: its layout and its subsets."""
+
     layout: str
     # The one key of undivided data is None.
     subsets: Mapping[Part | None, Subset]

@@ -25,7 +25,7 @@ IMAGES_PER_CLASS = {
 
 
 def normalised_name(name: str) -> str:
-    """A name without its case and punctuation, in which spellings differ."""
+    """Remove case and punctuation, in which spellings of a name differ."""
     return re.sub(r"[\W_]", "", name).lower()
 
 
@@ -38,7 +38,7 @@ def canonical_split(name: str) -> str:
 
 @cache
 def split_classes(split: str, part: Part) -> tuple[str, ...]:
-    """The classes of one part of a benchmark, sorted."""
+    """Return the classes of one part of a benchmark, sorted."""
     check_name("part", part, PARTS)
     path = files(__package__) / "class_lists" / canonical_split(split) / f"{part}.txt"
     return tuple(sorted(path.read_text(encoding="utf-8").split()))
@@ -49,7 +49,7 @@ def every_class(split: str) -> set[str]:
 
 
 def split_with_classes(names: Collection[str], part: Part) -> str | None:
-    """The benchmark whose part has exactly these classes, if there is one."""
+    """Name the benchmark whose part has exactly these classes, if there is one."""
     return next((split for split in SPLITS if set(names) == set(split_classes(split, part))), None)
 
 

@@ -27,7 +27,7 @@ class _ArrayUnpickler(pickle.Unpickler):
 
 
 def unpickle(file: IO[bytes], name: object) -> Any:
-    """The pickled value, with a dictionary's keys as text."""
+    """Read the pickled value, and turn a dictionary's keys into text."""
     try:
         # Python 2 wrote array data as strings, which only latin1 gives back byte for byte.
         value = _ArrayUnpickler(file, encoding="latin1").load()
@@ -46,6 +46,7 @@ def as_text(value: object) -> str:
 
 
 def entries(content: Any, name: object, *keys: str) -> list[Any]:
+    """Return the values of these keys, or raise an error that names the file."""
     if not isinstance(content, dict) or not content.keys() >= set(keys):
         raise FewsightError(f"{name} should be a pickled dictionary with the keys {', '.join(keys)}.")
     return [content[key] for key in keys]
