@@ -1,13 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
+LOWEST ?= .venv-lowest
 
-.PHONY: demo test lint
+.PHONY: demo test test-quick test-lowest lint
 
 demo: .venv/.product
 	$(BIN)/fewsight demo
 
 test: .venv/.development
 	$(BIN)/pytest
+
+# Without real weights, a browser or Ray.
+test-quick: .venv/.development
+	$(BIN)/pytest -m "not slow"
+
+# The quick tests, in an environment of their own that has every dependency at its lower bound.
+test-lowest:
+	$(PYTHON) -m venv $(LOWEST)
+	$(PYTHON) .ci/lower_bounds.py > $(LOWEST)/pins.txt
+	$(LOWEST)/bin/pip install -c $(LOWEST)/pins.txt -e ".[test]"
+	$(LOWEST)/bin/pytest -m "not slow"
 
 lint: .venv/.development
 	$(BIN)/ruff check .

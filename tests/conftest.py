@@ -14,6 +14,25 @@ settings.load_profile("quick")
 
 Outcome = namedtuple("Outcome", "status out err")
 
+# Real images come with real weights, and the page with a browser. Mark any other such test `slow`.
+SLOW_FIXTURES = {"tasks", "page"}
+TESTS_WITH_REAL_WEIGHTS = {
+    "test_a_known_backbone_is_found_without_heavy_imports",
+    "test_default_backbone_equals_timm_by_name_and_as_a_bare_file",
+    "test_released_models",
+    "test_spellings_of_a_timm_name_are_one_backbone",
+    "test_the_demo",
+}
+
+
+def pytest_itemcollected(item):
+    if (
+        SLOW_FIXTURES & set(item.fixturenames)
+        or item.originalname in TESTS_WITH_REAL_WEIGHTS
+        or item.path.parent.name == "cluster"
+    ):
+        item.add_marker("slow")
+
 
 @pytest.fixture(scope="session", autouse=True)
 def session_cache(tmp_path_factory):
