@@ -34,10 +34,10 @@ def test_unknown_images_are_set_apart_and_never_come_back_as_examples(run):
         "b": 2,
         "_unknown": 2,
     }
-    for source in ("sorted", "labels.csv"):
-        assert "Skipped" in run("fit", source, "-o", f"{source}.fewsight").err
-        assert len(Classifier.load(f"{source}.fewsight").examples_) == 4
-    never = run("predict", "labels.csv.fewsight", "images", "--unknown-above", "inf")
+    Path("sorted/.fewsight-sorted").unlink()
+    assert "Skipped" in run("fit", "sorted", "-o", "sorted.fewsight").err
+    assert len(Classifier.load("sorted.fewsight").examples_) == 4
+    never = run("predict", "sorted.fewsight", "images", "--unknown-above", "inf")
     assert {row["unknown"] for row in rows_of(never.out)} == {"false"}
 
 

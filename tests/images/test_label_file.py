@@ -66,8 +66,9 @@ def test_our_own_output_reads_back():
     for decoy in (A, B):
         ("set" / decoy).touch()
     with Path("set/out.csv").open("w", newline="") as file:
-        rows = [[A, escape_cell("=1+1"), 0.9, ""], ["bad.jpg", "", "", "empty"], [B, " b ", 0.8, ""]]
-        csv.writer(file).writerows([["path", "label", "confidence", "error"], *rows])
+        formula = escape_cell("=1+1")
+        rows = [[A, formula, "", formula, "x"], ["bad.jpg", "", "empty", "", ""], [B, " b ", "", " b ", "x"]]
+        csv.writer(file).writerows([["path", "label", "error", "guess", "confirmed"], *rows])
     assert read_examples(Path("set/out.csv")) == [Example(A, "=1+1"), Example(B, " b ")]
 
 
@@ -99,26 +100,16 @@ def test_other_encodings_are_refused(encoding):
         read("img/a.jpg,héron", encoding)
 
 
-@given(st.text("'=+-@\t\r\n a", max_size=5) | st.text())
+@given(
+    st.text("'=+-@\t\r\n a", max_size=5)
+    | st.text()
+    | st.lists(st.sampled_from(["\\", "udce9", "u005c", "\udce9", "="]), max_size=5).map("".join)
+)
 def test_escaping_is_safe_and_can_be_undone(text):
     assert not escape_cell(text).lstrip(" ").startswith(("=", "+", "-", "@"))
-    assert unescape_cell(escape_cell(text)) == text
+    assert unescape_cell(escape_cell(text).encode().decode()) == text
 
 
 @pytest.mark.parametrize("text", ["heron", "'tis", "a=b", ""])
 def test_ordinary_text_is_not_escaped(text):
     assert escape_cell(text) == unescape_cell(text) == text
-
-
-def test_our_own_output_with_padded_cells_still_skips_unknown_rows(tmp_path):
-    rows = [
-        "path, label, confidence, novelty, unknown, error",
-        "a.png, x, 0.9, 0, false, ",
-        "b.png, y, 0.6, 2, TRUE, ",
-    ]
-    (tmp_path / "labels.csv").write_text("\n".join(rows))
-    (tmp_path / "a.png").touch()
-    with pytest.warns(FewsightWarning, match="marked unknown, on lines: 3"):
-        assert [(path.name, label) for path, label in read_examples(tmp_path / "labels.csv")] == [
-            ("a.png", "x")
-        ]

@@ -3,7 +3,6 @@
 import io
 import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
@@ -36,8 +35,9 @@ def with_folders_opened(images: Images) -> Iterator[ImageInput]:
 
 def _opened(image: ImageInput) -> Iterable[ImageInput]:
     path = path_of(image)
-    return find_images([path]) if path and Path(path).is_dir() else [image]
+    # Path.is_dir raises at a name that is too long. Reading the image gives that cause in its row.
+    return find_images([path]) if path and os.path.isdir(path) else [image]  # noqa: PTH112
 
 
 def path_of(image: ImageInput) -> str | None:
-    return os.fspath(image) if isinstance(image, str | os.PathLike) else None
+    return os.fsdecode(image) if isinstance(image, str | os.PathLike) else None

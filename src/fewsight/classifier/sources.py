@@ -1,14 +1,24 @@
 """A classifier from any mix of class folders, CSV files and saved classifiers."""
 
-import os
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fewsight.classifier.classifier import Classifier
+from fewsight.classifier.examples import Label
 from fewsight.classifier.saved import is_saved_classifier
-from fewsight.errors import FewsightError
-from fewsight.images import Example, read_examples
+from fewsight.errors import FewsightError, listing, warn
+from fewsight.images import UnreadableImage, content_hash, read_examples
+from fewsight.images.class_names import as_number, check_tags, class_key, warn_of_respelling
+
+
+class _Listed(NamedTuple):
+    """An image from a folder or a CSV."""
+
+    path: Path
+    label: Label
+    rank: int  # its source's place among the sources
 
 
 def open_sources(
@@ -17,35 +27,128 @@ def open_sources(
     exclude: Sequence[Path] = (),
     pictures: Path | None = None,
 ) -> Classifier:
-    """settings: those of the constructor's that the user gave. exclude: outputs, which are never read.
+    """Make one classifier of the sources. Where they disagree about a picture, the later one wins.
 
+    settings: those of the constructor's that the user gave. exclude: outputs, which are never read.
     pictures: a folder with the examples of a saved classifier.
     """
-    files = [source for source in sources if is_saved_classifier(source)]
-    examples: list[Example] = []
-    for listed in (read_examples(source, exclude) for source in sources if source not in files):
-        if examples:  # a later source corrects an earlier one
-            again = {os.path.realpath(example.path) for example in listed}
-            examples = [example for example in examples if os.path.realpath(example.path) not in again]
-        examples += listed
-    images, labels = [example.path for example in examples], [example.label for example in examples]
-    if not files:
-        return Classifier(**settings).fit(images, labels)
-
+    files = {rank: source for rank, source in enumerate(sources) if is_saved_classifier(source)}
+    listed = [
+        _Listed(path, label, rank)
+        for rank, source in enumerate(sources)
+        if rank not in files
+        for path, label in read_examples(source, exclude)
+    ]
     placing = {
         name: settings[name] for name in ("backbone", "device", "precision", "cache") if name in settings
     }
-    classifier = Classifier.load(files[0], **placing)
+    saved = {rank: Classifier.load(file, **placing) for rank, file in files.items()}
+    if len(sources) > 1:
+        listed = _agree_on_names(sources, listed, saved)
+    if len(sources) - len(saved) > 1:
+        listed = _not_overruled(listed, [_file_hash(image.path) for image in listed], {})
+    if not saved:
+        return Classifier(**settings).fit([image.path for image in listed], [image.label for image in listed])
+
+    classifier, *others = saved.values()
+    _apply_settings(classifier, files[min(files)], settings)
+    # The saved classifiers are merged first, so an image listed before one of them must be held back.
+    held = {rank: [(e.digest, e.label) for e in each._examples] for rank, each in saved.items()}
+    for other in others:
+        classifier.merge(other)
+    if early := [image for image in listed if image.rank < max(saved)]:
+        digests = [embedded.digest for embedded in classifier.embed([image.path for image in early])]
+        listed = _not_overruled(early, digests, held) + listed[len(early) :]
+    if pictures:
+        classifier.locate(pictures)
+    if listed:
+        classifier.add([image.path for image in listed], [image.label for image in listed])
+    return classifier
+
+
+def _apply_settings(classifier: Classifier, file: Path, settings: Mapping[str, Any]) -> None:
     classifier.unknown_above = settings.get("unknown_above", classifier.unknown_above)
     fixed = classifier.get_params() | dict(classifier.options or {})
     asked = {name: settings[name] for name in ("method", "preset", "transform") if name in settings}
     for name, value in (asked | settings.get("options", {})).items():
         if fixed.get(name) != value:
             raise FewsightError(
-                f"{files[0]} was fitted with {name} = {fixed.get(name)}. For {value}, fit from the images."
+                f"{file} was fitted with {name} = {fixed.get(name)}. For {value}, fit from the images."
             )
-    for file in files[1:]:
-        classifier.merge(Classifier.load(file, **placing))
-    if pictures:
-        classifier.locate(pictures)
-    return classifier.add(images, labels) if images else classifier
+
+
+def _not_overruled(
+    listed: list[_Listed], digests: list[str], saved: Mapping[int, list[tuple[str, Label]]]
+) -> list[_Listed]:
+    """Leave out the images that a later source has under another label.
+
+    digests: one for each image, empty if it cannot be read. saved: by rank, further digests and their labels.
+    """
+    labels: dict[str, dict[int, list[Label]]] = defaultdict(lambda: defaultdict(list))
+    for image, digest in zip(listed, digests, strict=True):
+        labels[digest][image.rank].append(image.label)
+    for rank, pairs in saved.items():
+        for digest, label in pairs:
+            labels[digest][rank].append(label)
+    kept, moved = [], []
+    for image, digest in zip(listed, digests, strict=True):
+        last = labels[digest][max(labels[digest])]
+        if not digest or image.label in last:
+            kept.append(image)
+        else:
+            moved.append(f"{image.path.name} in '{image.label}' to '{last[0]}'")
+    if moved:
+        warn(f"These are moved to the class that a later source gives them: {listing(moved)}.")
+    return kept
+
+
+def _file_hash(path: Path) -> str:
+    try:
+        return content_hash(path)
+    except UnreadableImage:
+        return ""
+
+
+def _agree_on_names(
+    sources: Sequence[Path], listed: list[_Listed], saved: Mapping[int, Classifier]
+) -> list[_Listed]:
+    """Give each class the name that it has in the first source with it. Saved classifiers are renamed."""
+    labels: dict[int, dict[Label, None]] = defaultdict(dict)
+    for image in listed:
+        labels[image.rank][image.label] = None
+    labels |= {rank: dict.fromkeys(each.classes_.tolist()) for rank, each in saved.items()}
+
+    names: dict[tuple[int, Label], Label] = {}
+    first: dict[object, Label] = {}
+    for rank, source in enumerate(sources):
+        known = set(names.values())
+        own = {label: first.get(class_key(label), label) for label in labels[rank]}
+        # Two labels that one source keeps apart, such as 1.1 and 1.10, stay apart.
+        own |= {
+            label: label for label, name in own.items() if label in known or (name != label and name in own)
+        }
+        warn_of_respelling(own.items(), source)
+        if rank not in saved:
+            new = [str(name) for name in own.values() if name not in known]
+            others = {str(name) for other in labels.values() for name in other} - set(map(str, own))
+            check_tags(new, others, source, in_table=not source.is_dir())
+        names |= {(rank, label): name for label, name in own.items()}
+        first = {class_key(name): name for name in own.values()} | first
+
+    typed = _of_one_type(names.values())
+    for rank, each in saved.items():
+        if any(typed[names[rank, label]] != label for label in labels[rank]):
+            each._keep([e._replace(label=typed[names[rank, e.label]]) for e in each._examples])
+    return [image._replace(label=typed[names[image.rank, image.label]]) for image in listed]
+
+
+def _of_one_type(labels: Iterable[Label]) -> dict[Label, Label]:
+    """Make labels all numbers if a saved classifier's are and the others can be, and otherwise all text."""
+    numbers = {label: as_number(label) for label in labels}
+    if None in numbers.values() or all(isinstance(label, str) for label in numbers):
+        return {label: str(label) for label in numbers}
+    return {
+        label: (int(number) if number == int(number) else float(number)) if isinstance(label, str) else label
+        for label, number in numbers.items()
+        if number is not None
+    }

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import TextIO
 
 from fewsight.batches import batched
-from fewsight.classifier.prediction import Prediction
+from fewsight.classifier.prediction import COLUMNS, Prediction
 from fewsight.errors import FewsightError, check_extra
 from fewsight.images import escape_cell
+from fewsight.images.checked_rows import CONFIRMED, GUESS
 from fewsight.progress import printable
 from fewsight.storage import atomic_write
 
@@ -20,10 +21,13 @@ ROWS_IN_PARQUET_GROUP = 50_000
 
 
 def write_csv(rows: Rows, file: TextIO, columns: Sequence[str]) -> None:
-    writer = csv.DictWriter(file, columns)
+    """Write rows as CSV. Predictions gain two columns, which later show the rows that a person checked."""
+    are_predictions = set(COLUMNS) <= set(columns)
+    writer = csv.DictWriter(file, [*columns, GUESS, CONFIRMED] if are_predictions else columns)
     writer.writeheader()
     for row in rows:
-        writer.writerow({name: _cell(value) for name, value in rounded(row).items()})
+        cells = {name: _cell(value) for name, value in rounded(row).items()}
+        writer.writerow(cells | {GUESS: cells["label"]} if are_predictions else cells)
         file.flush()
 
 

@@ -6,16 +6,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fewsight.errors import FewsightError, listing, warn
-from fewsight.images.finding import Finder, real_path
+from fewsight.images import layout
+from fewsight.images.class_names import check_tags, one_spelling
+from fewsight.images.finding import OUTPUT_MARKER, Finder, real_path
 from fewsight.images.label_file import read_label_file
+from fewsight.images.masks import find_masks
 
 UNKNOWN_FOLDER = "_unknown"
-_SPLIT_NAMES = {"train", "training", "val", "valid", "validation", "test", "testing"}
-_LAYOUT = """Put each class's images in a folder of its own:
-  examples/
-    heron/   one.jpg  two.jpg
-    egret/   one.jpg  two.jpg
-or give a CSV with the columns path,label."""
 
 
 class Example(NamedTuple):
@@ -23,59 +20,82 @@ class Example(NamedTuple):
     label: str
 
 
-def read_examples(source: Path, exclude: Iterable[Path] = ()) -> list[Example]:
-    """exclude: files and folders to pass over inside a folder of class folders."""
-    source, exclude = Path(source), list(exclude)
+def read_examples(source: Path, exclude: Iterable[Path] = (), *, as_test_set: bool = False) -> list[Example]:
+    """Read the labelled images of a folder of class folders, or of a CSV.
+
+    exclude: files and folders to pass over inside a folder.
+    as_test_set: they are to measure accuracy, which a list of corrected mistakes cannot do.
+    """
+    source = Path(source)
     if not os.path.exists(source):  # noqa: PTH110 (Path.exists can raise)
         raise FewsightError(f"No such file or folder: {source}.")
-    if not source.is_dir() and source.suffix.lower() in (".jsonl", ".parquet"):
+    if source.is_dir():
+        pairs = _read_folder(source, list(exclude))
+    elif source.suffix.lower() in (".jsonl", ".parquet"):
         raise FewsightError(f"{source} cannot give examples: of the output formats, only CSV is read back.")
-    if not source.is_dir():
-        return [Example(path, label) for path, label in read_label_file(source)]
-    _refuse_splits(source, exclude)
-    classes = class_folders(source, exclude)
-    if not classes:
-        raise FewsightError(f"{source} has no class folders with images in them. {_LAYOUT}")
-    return [Example(path, label) for label, paths in classes.items() for path in paths]
+    else:
+        pairs = read_label_file(source, as_test_set=as_test_set)
+    usual = one_spelling((label for _, label in pairs), source)
+    return list(dict.fromkeys(Example(path, usual[label]) for path, label in pairs))
 
 
 def class_folders(folder: Path, exclude: Iterable[Path] = ()) -> dict[str, list[Path]]:
-    """Each class's name and image files, both sorted. Empty if there is no class with an image."""
+    """List each class's name and image files, both sorted. Empty if there is no class with an image."""
+    classes, remarks = _scan(folder, exclude)
+    for remark in remarks:
+        warn(remark)
+    return classes
+
+
+def _read_folder(folder: Path, exclude: list[Path]) -> list[tuple[Path, str]]:
+    classes, remarks = _scan(folder, exclude)
+    while classes and (inner := layout.inner_classes(folder, classes)):
+        classes, inner_remarks = _scan(inner, exclude)
+        remarks += [f"The classes are read from {inner}, as the folder above has no others.", *inner_remarks]
+        folder = inner
+    for remark in remarks:
+        warn(remark)
+    if not classes:
+        raise FewsightError(f"{folder} has no class folders with images in them. {layout.WANTED}")
+    check_tags(classes, classes, folder, in_table=False)
+    return [(path, label) for label, paths in classes.items() for path in paths]
+
+
+def _scan(folder: Path, exclude: Iterable[Path]) -> tuple[dict[str, list[Path]], list[str]]:
+    """List the classes, and describe what was left out."""
     if not folder.is_dir():
-        raise FewsightError(f"{folder} is not a folder. {_LAYOUT}")
+        raise FewsightError(f"{folder} is not a folder. {layout.WANTED}")
     finder = Finder(exclude)
     classes: dict[str, list[Path]] = {}
-    loose, empty = [], []
+    loose, empty, remarks = [], [], []
     for path, is_folder in list(finder.entries(folder)):
         finder.forget()  # a file linked into two classes belongs to both
         if not is_folder:
             loose.append(path.name)
         elif path.name == UNKNOWN_FOLDER:
-            warn(f"Skipped {path}, where images of no class are sorted. Rename it to make it a class.")
+            remarks.append(
+                f"Skipped {path}, where images of no class are sorted. Rename it to make it a class."
+            )
         elif images := list(finder.walk(path, (real_path(folder),))):
             classes[path.name] = images
         else:
             empty.append(path.name)
-    finder.report()
-    if classes and empty:
-        warn(f"Skipped class folders with no images in {folder}: {listing(empty)}.")
-    if classes and loose:
-        warn(f"Skipped images that are in {folder} but in no class folder: {listing(loose)}.")
-    return classes
-
-
-def _refuse_splits(folder: Path, exclude: list[Path]) -> None:
-    """A class may well be called "train", so one such name counts only if it is alone and holds folders."""
-
-    def subfolders(parent: Path) -> list[Path]:
-        return [path for path, is_folder in Finder(exclude).entries(parent) if is_folder]
-
-    folders = subfolders(folder)
-    splits = [path for path in folders if path.name.lower() in _SPLIT_NAMES]
-    nested = [path for path in splits if subfolders(path)]
-    if len(nested) > 1 or (splits == folders and (nested or len(splits) > 1)):
-        first = next((path for path in splits if path.name.lower().startswith("train")), splits[0])
+    if classes and (marker := folder / OUTPUT_MARKER).exists():
         raise FewsightError(
-            f"{folder} holds {listing([f'{path.name}/' for path in splits])}: data splits, not classes. "
-            f"Give one of them, such as {first}. {_LAYOUT}"
+            f"{folder} was sorted by fewsight, so its classes are guesses, and the ones that you checked "
+            "cannot be told from the rest. Copy the images that you checked into your examples. Or, if you "
+            f"checked them all, delete {marker}."
         )
+    remarks += finder.remarks()
+    if masks := find_masks(folder, classes):
+        remarks.append(
+            f"Skipped {len(masks)} segmentation masks: {listing(sorted(masks))}. "
+            "To use them as examples, list them in a CSV."
+        )
+        kept = {name: [path for path in paths if path not in masks] for name, paths in classes.items()}
+        classes = {name: paths for name, paths in kept.items() if paths}
+    if classes and empty:
+        remarks.append(f"Skipped class folders with no images in {folder}: {listing(empty)}.")
+    if classes and loose:
+        remarks.append(f"Skipped images that are in {folder} but in no class folder: {listing(loose)}.")
+    return classes, remarks

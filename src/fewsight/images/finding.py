@@ -11,6 +11,8 @@ from fewsight.images.sources import open_bytes
 # A file of this name marks a folder of fewsight's own copies, which must not be read back as new input.
 OUTPUT_MARKER = ".fewsight-sorted"
 
+MOST_LEVELS = 100  # of folders within folders
+
 _SYSTEM_NAMES = {
     "__macosx",
     "__pycache__",
@@ -35,7 +37,8 @@ def find_images(paths: Iterable[str | os.PathLike], exclude: Iterable[Path] = ()
         finder.files.update(real_path(path) for path in named if not path.is_dir())
         for path in named:
             yield from finder.walk(path) if path.is_dir() else [path]
-        finder.report()
+        for remark in finder.remarks():
+            warn(remark)
 
     return found()
 
@@ -68,7 +71,12 @@ class Finder:
         self.files.clear()
 
     def walk(self, folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-        """above: the real paths of the folders that led here."""
+        """List the images in and under a folder. above: the real paths of the folders that led here."""
+        if len(above) > MOST_LEVELS:
+            raise FewsightError(
+                f"Folders are nested more than {MOST_LEVELS} deep in {above[1]}, which is the limit. "
+                "Move the images higher up, or move that folder away."
+            )
         real = real_path(folder)
         if real in self.folders:
             return
@@ -96,7 +104,7 @@ class Finder:
                 self._skip(path, "folders of sorted copies (to read one, name it)")
             elif is_folder:
                 # A link that leads back up would bring in all that is beside this folder: other classes.
-                if not any(place.is_relative_to(real) for place in (*above, here)):
+                if not (is_link and any(place.is_relative_to(real) for place in (*above, here))):
                     yield path, True
             elif real not in self.files and self._is_image(path):
                 if is_link and real.parent in self.folders and _is_listed(real):
@@ -105,9 +113,9 @@ class Finder:
                     self.files.add(real)
                 yield path, False
 
-    def report(self) -> None:
-        for reason, paths in self.skipped.items():
-            warn(f"Skipped {reason}: {listing(paths)}.")
+    def remarks(self) -> list[str]:
+        """Describe what was skipped, for warnings."""
+        return [f"Skipped {reason}: {listing(paths)}." for reason, paths in self.skipped.items()]
 
     def _leads_into_excluded(self, target: Path, here: Path) -> bool:
         return any(target.is_relative_to(place) and not here.is_relative_to(place) for place in self.excluded)

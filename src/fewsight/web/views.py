@@ -14,6 +14,7 @@ from fewsight.classifier import Prediction
 from fewsight.classifier.prediction import columns
 from fewsight.classifier.writers import write_csv
 from fewsight.figures.overlay import picture_seen, spotlight
+from fewsight.images.checked_rows import CONFIRMED
 from fewsight.workspace.folder import File
 from fewsight.workspace.workspace import NotReady, Workspace
 
@@ -38,14 +39,16 @@ def page_state(workspace: Workspace) -> dict[str, Any]:
 
 
 def labels_csv(workspace: Workspace) -> bytes:
+    """Write the dropped images' labels as CSV, marking those that the user confirmed."""
+    waiting = Prediction(path=None, error="not labelled yet")
     with workspace.current():
-        answers = [
-            replace(prediction or Prediction(path=None, error="not labelled yet"), path=file.name)
-            for file, prediction, _ in _labelled(workspace)
+        rows = [
+            replace(prediction or waiting, path=file.name, runners_up=()).as_dict()
+            | {CONFIRMED: "yes" if is_confirmed else None}
+            for file, prediction, is_confirmed in _labelled(workspace)
         ]
-    text = io.StringIO(newline="")
-    write_csv((replace(answer, runners_up=()).as_dict() for answer in answers), text, columns(top=1))
-    return text.getvalue().encode(errors="backslashreplace")
+    write_csv(rows, text := io.StringIO(newline=""), columns(top=1))
+    return text.getvalue().encode()
 
 
 def saved_classifier(workspace: Workspace) -> bytes:
