@@ -64,8 +64,6 @@ def test_tiff_layouts():
     for image in (negative, Image.open(io.BytesIO(negative))):
         assert np.array_equal(shown(image), shown(65535 - grey))
     assert np.array_equal(shown(tiff(grey, extratags=[(274, "H", 1, 6)])), np.rot90(shown(grey), -1))
-    with pytest.raises(UnreadableImage, match="many bands"):
-        shown(tiff(ramp(0, 9, channels=6), photometric="minisblack", planarconfig="contig"))
 
 
 @pytest.mark.parametrize("span", [(0, 255), (100, 130), (0, 40)])

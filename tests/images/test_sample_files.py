@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from fewsight.errors import FewsightWarning
 from fewsight.images import Preprocessing, decode_ahead, find_images, load_picture, load_pixels, stored_size
 
 
@@ -18,9 +19,10 @@ def shown(formats):
 
 
 def test_every_file_is_found_and_shows_something(formats):
-    results = list(decode_ahead(find_images([formats]), Preprocessing()))
+    with pytest.warns(FewsightWarning, match=r"multipage.tiff \(2 unused\)"):
+        results = list(decode_ahead(find_images([formats]), Preprocessing()))
     assert len(results) == 85
-    for source, pixels, error in results:
+    for source, pixels, error, *_ in results:
         assert error is None
         assert (pixels.shape, pixels.dtype) == ((224, 224, 3), np.uint8)
         assert np.ptp(pixels) > 100, source

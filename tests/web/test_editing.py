@@ -137,7 +137,7 @@ def test_images_are_encoded_again_once_a_value_range_is_fixed(connect, client, e
         )
         return file.getvalue()
 
-    client.drop({"dim.png": deep("cell", 8)})
+    client.drop({"dim.png": deep("cell", 32)})
     client.state()
     client.drop({"bright.png": deep("cell", 256)}, "cell")
     assert_as_after_a_restart(client, connect(examples))

@@ -15,7 +15,7 @@ from fewsight.classifier.examples import Example, Label
 from fewsight.classifier.judge import Judge, Verdict
 from fewsight.classifier.model import Embedded
 from fewsight.errors import FewsightError, listing, warn
-from fewsight.images import ImageInput, UnreadableImage
+from fewsight.images import ImageInput, UnreadableImage, known_as
 from fewsight.progress import track
 
 SUSPECT_BELOW = 0.5  # of the probability that a guess would give the label
@@ -134,7 +134,7 @@ def evaluate_on(judge: Judge, pairs: Sequence[tuple[ImageInput, Label]], unknown
         if embedded.error:
             warn(str(embedded.error))
             unreadable.append(embedded.error)
-        elif embedded.digest in examples:
+        elif known_as(embedded.digest, examples) in examples:
             seen += 1
         else:
             number, name = numbers.get(str(label)), path_of(image)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fewsight.classifier.arguments import path_of
 from fewsight.errors import FewsightError, listing, warn
-from fewsight.images import ImageInput, Preprocessing, content_hash, load_pixels
+from fewsight.images import ImageInput, Preprocessing, known_as, load_digest
 
 Label = str | int | float
 
@@ -18,7 +18,7 @@ Label = str | int | float
 class Example(NamedTuple):
     label: Label
     name: str | None  # the file's name without its folder; None for an image that was in memory
-    digest: str  # of the pixels that the encoder saw
+    digest: str  # the picture's identity
     features: list[np.ndarray]  # for each readout: (copies, rows, D), float16
     paths: tuple[str, ...] = ()  # the files that hold this picture, where known; never saved
 
@@ -39,6 +39,8 @@ def classes_of(labels: Iterable[Label]) -> list[Label]:
 
 def combined(known: list[Example], new: list[Example]) -> list[Example]:
     """Each picture once in each class. A new label for a known picture replaces the old one."""
+    digests = {example.digest for example in known}
+    new = [example._replace(digest=known_as(example.digest, digests)) for example in new]
     new_labels = defaultdict(set)
     for example in new:
         new_labels[example.digest].add(example.label)
@@ -66,7 +68,7 @@ def find_example(members: list[Example], image: ImageInput, preprocessing: Prepr
     """By its pixels if the image is at hand. Otherwise by its file name, which must then be unique."""
     path = path_of(image)
     if path is None or (Path(path).name != path and Path(path).is_file()):
-        digest = content_hash(load_pixels(image, preprocessing))
+        digest = known_as(load_digest(image, preprocessing), {example.digest for example in members})
         found = [example for example in members if example.digest == digest]
     else:
         found = [example for example in members if example.name == Path(path).name]

@@ -8,7 +8,7 @@ from fewsight.classifier.arguments import path_of
 from fewsight.classifier.examples import Example, Label
 from fewsight.classifier.model import Model
 from fewsight.errors import FewsightError, listing, warn
-from fewsight.images import ImageInput, UnreadableImage, content_hash, decode_ahead, find_images
+from fewsight.images import ImageInput, UnreadableImage, decode_ahead, find_images, known_as
 from fewsight.progress import track
 
 
@@ -41,8 +41,9 @@ def located(model: Model, examples: Sequence[Example], folder: Path) -> list[Exa
     """The examples with the paths of the files in the folder that have their names and their pixels."""
     names = {example.name for example in examples if not example.paths}
     candidates = [str(path) for path in find_images([folder]) if path.name in names]
+    known = {example.digest for example in examples}
     found = {
-        content_hash(decoded.pixels): (path,)
+        known_as(decoded.digest, known): (path,)
         for path, decoded in zip(candidates, decode_ahead(candidates, model.preprocessing), strict=True)
         if decoded.pixels is not None
     }

@@ -17,7 +17,7 @@ from fewsight.encoder import Backbone, Encoder, Hardware, Readout, choose_hardwa
 from fewsight.encoder.readout import GRAPH_VERSION
 from fewsight.episodes.store import STORE_VERSION
 from fewsight.errors import FewsightError, listing
-from fewsight.images import ImageInput, Preprocessing, UnreadableImage, content_hash
+from fewsight.images import DECODER_VERSION, ImageInput, Preprocessing, UnreadableImage
 from fewsight.methods import Method, check_example_count, check_options, method_for
 from fewsight.methods.auto import ATTENTION, Auto
 from fewsight.methods.registry import adapting_method, build_method
@@ -33,7 +33,7 @@ class Embedded(NamedTuple):
     """All that a classifier needs of an image. Any that has the same settings can label it."""
 
     source: ImageInput
-    digest: str  # of the pixels that the encoder saw
+    digest: str  # the picture's identity
     features: list[np.ndarray]  # for each of the model's readouts: (copies, rows, D), float16
     error: UnreadableImage | None = None
 
@@ -150,7 +150,8 @@ class Model:
         """One result for each image, in order. A file that has been seen before is not decoded."""
         made_with = (self.backbone.sha256, self.settings.readouts, self.preprocessing, self.hardware)
         waiting: deque[tuple[ImageInput, Key | None, tuple[str, list[np.ndarray]] | None]] = deque()
-        with open_feature_cache((*made_with, copies, STORE_VERSION, GRAPH_VERSION), self.caches) as store:
+        versions = (STORE_VERSION, GRAPH_VERSION, DECODER_VERSION)
+        with open_feature_cache((*made_with, copies, *versions), self.caches) as store:
 
             def unseen() -> Iterator[ImageInput | None]:
                 for image in images:
@@ -166,10 +167,9 @@ class Model:
                     yield Embedded(image, "", [], encoded.error)
                 else:
                     turned = self.encoder().run(turn(encoded.pixels) for turn in COPIES[1:copies])
-                    embedded = Embedded(
-                        image, content_hash(encoded.pixels), stacked([encoded.features, *turned])
-                    )
-                    store.write(key, embedded.digest, embedded.features)
+                    embedded = Embedded(image, encoded.digest, stacked([encoded.features, *turned]))
+                    if not encoded.unused_pages:  # so that every run names them
+                        store.write(key, embedded.digest, embedded.features)
                     yield embedded
 
 

@@ -10,7 +10,7 @@ from fewsight.classifier.judge import Judge, Verdict
 from fewsight.classifier.model import Embedded
 from fewsight.classifier.prediction import Prediction
 from fewsight.errors import FewsightError, warn
-from fewsight.images import ImageInput
+from fewsight.images import ImageInput, known_as
 
 MOST_CANDIDATES = 2000  # of a larger folder, the most doubtful
 
@@ -40,7 +40,7 @@ def suggest(judge: Judge, images: Iterable[Embedded], count: int, unknown_above:
         for image, verdict in judge.stream(images):
             if image.error:
                 warn(str(image.error))
-            elif image.digest not in known:
+            elif known_as(image.digest, known) not in known:
                 # Confidence assumes a known class, so it says too little of an image that may be of none.
                 doubt = max(1 - verdict.probabilities.max(), 0.5 * (verdict.novelty > unknown_above), 1e-3)
                 yield _Candidate(doubt, image._replace(features=image.features[:1]), verdict)

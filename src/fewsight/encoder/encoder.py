@@ -22,6 +22,8 @@ class Encoded(NamedTuple):
     pixels: np.ndarray | None
     features: list[np.ndarray]  # one (rows, D) array for each readout; empty if there is an error
     error: UnreadableImage | None
+    digest: str  # the picture's identity
+    unused_pages: int
 
 
 class Encoder:
@@ -54,7 +56,13 @@ class Encoder:
 
         for features in self._runtime.run(pixels()):
             decoded = under_way.popleft()
-            yield Encoded(decoded.pixels, self._checked(features or []), decoded.error)
+            yield Encoded(
+                decoded.pixels,
+                self._checked(features or []),
+                decoded.error,
+                decoded.digest,
+                decoded.unused_pages,
+            )
 
     def run(self, pictures: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
         """The features of pixels that are ready for the ViT."""

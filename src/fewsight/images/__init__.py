@@ -3,13 +3,14 @@
 from fewsight.images.cells import escape_cell, unescape_cell
 from fewsight.images.examples import UNKNOWN_FOLDER, Example, class_folders, read_examples
 from fewsight.images.finding import OUTPUT_MARKER, find_images
-from fewsight.images.hashing import content_hash
-from fewsight.images.loading import load_picture, load_pixels, stored_size
+from fewsight.images.hashing import content_hash, known_as
+from fewsight.images.loading import DECODER_VERSION, load_digest, load_picture, load_pixels, stored_size
 from fewsight.images.prefetch import Decoded, decode_ahead
 from fewsight.images.preprocessing import Preprocessing
 from fewsight.images.sources import ImageInput, UnreadableImage
 
 __all__ = [
+    "DECODER_VERSION",
     "OUTPUT_MARKER",
     "UNKNOWN_FOLDER",
     "Decoded",
@@ -22,6 +23,8 @@ __all__ = [
     "decode_ahead",
     "escape_cell",
     "find_images",
+    "known_as",
+    "load_digest",
     "load_picture",
     "load_pixels",
     "read_examples",

@@ -1,11 +1,13 @@
 """Knowing an image again by its content."""
 
 import hashlib
+from collections.abc import Container
 
 import numpy as np
 from PIL import Image
 
 from fewsight.images.opening import open_image
+from fewsight.images.readers import Channels
 from fewsight.images.sources import ImageInput, open_bytes, reading
 
 
@@ -28,7 +30,25 @@ def content_hash(image: ImageInput) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
 
 
-def _digest(description: object, samples: bytes) -> str:
+def picture_digest(pixels: np.ndarray, uncut: Image.Image | Channels | None) -> str:
+    """Identify a picture by the encoder's pixels, and by all its samples if those leave some out."""
+    if uncut is None:
+        return content_hash(pixels)
+    values = uncut.values if isinstance(uncut, Channels) else np.asarray(uncut)
+    values = np.ascontiguousarray(values, values.dtype.newbyteorder("<"))
+    return f"{content_hash(pixels)}:{_digest((values.shape, values.dtype.str), values.data)}"
+
+
+def known_as(digest: str, known: Container[str]) -> str:
+    """Give the digest that a picture has among known ones, or its own if it is new.
+
+    Classifiers that were saved by the first release know every picture by the encoder's pixels alone.
+    """
+    pixels_alone = digest.partition(":")[0]
+    return pixels_alone if digest not in known and pixels_alone in known else digest
+
+
+def _digest(description: object, samples: bytes | memoryview) -> str:
     digest = hashlib.sha256(repr(description).encode())
     digest.update(samples)
     return digest.hexdigest()

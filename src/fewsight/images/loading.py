@@ -1,14 +1,22 @@
 """An image as a viewer shows it, and as the encoder takes it."""
 
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
 import numpy as np
 from PIL import Image
 
+from fewsight.images.channels import mixed
 from fewsight.images.colour import to_resizable, to_srgb
-from fewsight.images.depth import to_8_bit
+from fewsight.images.depth import to_8_bit, usual_white
+from fewsight.images.hashing import picture_digest
 from fewsight.images.opening import open_image
 from fewsight.images.preprocessing import Preprocessing
-from fewsight.images.readers import Raster, as_picture
+from fewsight.images.readers import Channels, Raster, as_picture
 from fewsight.images.sources import ImageInput
+
+# Raise it whenever a file decodes to other pixels or another digest, so that no cache is reused.
+DECODER_VERSION = 2
 
 # Quick reductions stop this far above the final size, so that the bicubic filter has the last word.
 _DRAFT_MARGIN = 1.5
@@ -25,24 +33,53 @@ _UNDO_ORIENTATION = {
 }
 
 
+class Loaded(NamedTuple):
+    """What one decode of an image gives."""
+
+    pixels: np.ndarray  # (size, size, 3) uint8
+    digest: str  # the picture's identity
+    other_sizes: Mapping[int, np.ndarray]
+    unused_pages: int
+
+
 def load_picture(image: ImageInput, preprocessing: Preprocessing, at_least: int | None = None) -> Image.Image:
     """Upright 8-bit RGB, not resized. With `at_least`, a JPEG may be decoded smaller, down to that side."""
     with open_image(image, at_least) as reader:
         raster = reader.decode()
-        return to_srgb(_upright(raster, preprocessing), raster.profile)
+        return to_srgb(_upright(raster, preprocessing, checked=False), raster.profile)
 
 
 def load_pixels(image: ImageInput, preprocessing: Preprocessing) -> np.ndarray:
-    """(size, size, 3) uint8."""
-    size = preprocessing.size
+    """Give the encoder's pixels, (size, size, 3) uint8. Refuses an image that the value range would spoil."""
+    return load(image, preprocessing).pixels
+
+
+def load_digest(image: ImageInput, preprocessing: Preprocessing) -> str:
+    """Give a picture's identity, even if the value range would spoil it."""
+    return load(image, preprocessing, checked=False).digest
+
+
+def load(
+    image: ImageInput, preprocessing: Preprocessing, other_sizes: Iterable[int] = (), *, checked: bool = True
+) -> Loaded:
+    """Decode an image once. The scale at which a JPEG is decoded follows `preprocessing.size` alone."""
     crop = preprocessing.transform == "crop"
-    shorter_side = size * 256 // 224 if crop else size
-    with open_image(image, round(shorter_side * _DRAFT_MARGIN)) as reader:
+
+    def shorter_side(size: int) -> int:
+        return size * 256 // 224 if crop else size
+
+    with open_image(image, round(shorter_side(preprocessing.size) * _DRAFT_MARGIN)) as reader:
         raster = reader.decode()
-        picture = _upright(raster, preprocessing)
-        box = _centre_box(picture.size, shorter_side, size) if crop else None
-        picture = picture.resize((size, size), Image.Resampling.BICUBIC, box, _REDUCING_GAP)
-        return np.array(to_srgb(picture, raster.profile))
+        picture = _upright(raster, preprocessing, checked=checked)
+
+        def resized(size: int) -> np.ndarray:
+            box = _centre_box(picture.size, shorter_side(size), size) if crop else None
+            square = picture.resize((size, size), Image.Resampling.BICUBIC, box, _REDUCING_GAP)
+            return np.array(to_srgb(square, raster.profile))
+
+        pixels, others = resized(preprocessing.size), {size: resized(size) for size in other_sizes}
+        uncut = raster.samples if isinstance(raster.samples, Channels) else picture if crop else None
+        return Loaded(pixels, picture_digest(pixels, uncut), others, reader.unused_pages)
 
 
 def stored_size(image: ImageInput) -> tuple[int, int]:
@@ -51,13 +88,23 @@ def stored_size(image: ImageInput) -> tuple[int, int]:
         return reader.size
 
 
-def _upright(raster: Raster, preprocessing: Preprocessing) -> Image.Image:
+def _upright(raster: Raster, preprocessing: Preprocessing, *, checked: bool) -> Image.Image:
     samples = raster.samples
-    if isinstance(samples, np.ndarray):
-        samples = as_picture(to_8_bit(samples, preprocessing.range_for(samples)))
+    if isinstance(samples, Channels):
+        samples = _as_8_bit_picture(samples, preprocessing, checked=checked)
     picture = to_resizable(samples)
     turn = _UNDO_ORIENTATION.get(raster.orientation)
     return picture if turn is None else picture.transpose(turn)
+
+
+def _as_8_bit_picture(channels: Channels, preprocessing: Preprocessing, *, checked: bool) -> Image.Image:
+    values, alpha, no_data = channels
+    if values.dtype != np.uint8:
+        values = to_8_bit(values, preprocessing.range_for(channels, checked=checked), no_data)
+    if alpha is None:
+        return as_picture(mixed(values))
+    opaque = usual_white(np.max(alpha, initial=0, where=np.isfinite(alpha)))
+    return as_picture(np.dstack([mixed(values), to_8_bit(alpha, (0.0, opaque))]))
 
 
 def _centre_box(frame: tuple[int, int], shorter_side: int, size: int) -> tuple[float, float, float, float]:

@@ -14,8 +14,10 @@ from PIL import Image, UnidentifiedImageError
 
 from fewsight.errors import FewsightError, check_extra
 from fewsight.images import formats
-from fewsight.images.readers import ArrayReader, DeepPngReader, DeepTiffReader, PillowReader, Reader
+from fewsight.images.damage import check_end
+from fewsight.images.readers import ArrayReader, DeepPngReader, JpegReader, PillowReader, Reader, silence
 from fewsight.images.sources import EncodedImage, ImageInput, open_bytes, reading
+from fewsight.images.tiff import open_tiff
 
 MAX_PIXELS = 250_000_000
 TOO_LARGE = f"over the limit of {MAX_PIXELS // 10**6} megapixels"
@@ -29,7 +31,7 @@ _one_huge_image = threading.Lock()
 def open_image(image: ImageInput, at_least: int | None = None) -> Iterator[Reader]:
     """Read the header. Any failure, here or in the block, is an UnreadableImage.
 
-    at_least: allow a file to be decoded at a reduced scale, with no side shorter than this.
+    at_least: allow a JPEG to be decoded at a reduced scale, with no side shorter than this.
     """
     with reading(image), ExitStack() as stack:
         _configure_pillow()
@@ -41,17 +43,20 @@ def open_image(image: ImageInput, at_least: int | None = None) -> Iterator[Reade
         else:
             _check_suffix(image)
             reader = _open_file(stack.enter_context(open_bytes(image)))
-        width, height = reader.size
-        if width * height > MAX_PIXELS:
+        if _pixel_count(reader) > MAX_PIXELS:
             raise FewsightError(TOO_LARGE)
-        if width * height == 0:
+        if 0 in reader.size:
             raise FewsightError("it has no pixels")
-        # A draft changes the image in place, so one that belongs to the caller is left alone.
-        if at_least and isinstance(reader, PillowReader) and reader.picture is not image:
-            reader.picture.draft(None, (at_least, at_least))
-        if reader.size[0] * reader.size[1] > _HUGE_PIXELS:
+        if at_least and isinstance(reader, JpegReader):
+            reader.draft(at_least)
+        if _pixel_count(reader) > _HUGE_PIXELS:
             stack.enter_context(_one_huge_image)
         yield reader
+
+
+def _pixel_count(reader: Reader) -> int:
+    """Count the pixels, once for every four channels."""
+    return reader.size[0] * reader.size[1] * max(reader.channel_count, 4) // 4
 
 
 def _check_suffix(image: EncodedImage) -> None:
@@ -64,6 +69,7 @@ def _open_file(file: BinaryIO) -> Reader:
     kind = formats.format_of(head)
     if kind is None:
         raise FewsightError("not an image in a supported format" if head else "the file is empty")
+    silence("PIL")
     if kind == "HEIF":
         _register_heif()
     try:
@@ -72,13 +78,14 @@ def _open_file(file: BinaryIO) -> Reader:
         raise FewsightError(TOO_LARGE) from None
     except UnidentifiedImageError:
         if kind == "TIFF":  # Pillow knows neither floating-point colour nor 64-bit samples
-            return DeepTiffReader(file)
+            return open_tiff(file, None)
         raise FewsightError(f"truncated or damaged (not a valid {kind} header)") from None
-    if DeepPngReader.is_needed(picture):
-        return DeepPngReader(file, picture)
-    if DeepTiffReader.is_needed(picture):
-        return DeepTiffReader(file)
-    return PillowReader(picture)
+    if kind == "JPEG":
+        return JpegReader(file, picture)
+    if kind == "TIFF":
+        return open_tiff(file, picture)
+    check_end(file, picture)
+    return DeepPngReader(file, picture) if DeepPngReader.is_needed(picture) else PillowReader(picture)
 
 
 @cache

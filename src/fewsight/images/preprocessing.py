@@ -6,11 +6,10 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, Literal
 
-import numpy as np
-
 from fewsight.errors import FewsightError, check_name
-from fewsight.images.depth import Spread, ValueRange, choose_range, is_float, measure
+from fewsight.images.depth import Spread, ValueRange, check_range, choose_range, measure, sampled
 from fewsight.images.opening import open_image
+from fewsight.images.readers import Channels
 from fewsight.images.sources import ImageInput, UnreadableImage
 
 
@@ -45,23 +44,37 @@ class Preprocessing:
 
     def fitted_to(self, images: Iterable[ImageInput]) -> "Preprocessing":
         """Fix the ranges that are still open from the deep images among these. Skips unreadable ones."""
-        integers: list[Spread] = []
-        floats: list[Spread] = []
-        for image in images:
-            with suppress(UnreadableImage), open_image(image) as reader:
-                values = reader.decode().samples if reader.is_deep else None
-                if isinstance(values, np.ndarray) and (spread := measure(values)):
-                    (floats if is_float(values) else integers).append(spread)
+        return self.fitted_to_spreads(map(spread_of, images))
+
+    def fitted_to_spreads(self, spreads: Iterable[Spread | None]) -> "Preprocessing":
+        """Fix the ranges that are still open from what `spread_of` gave for some images."""
+        measured = [spread for spread in spreads if spread]
+        integers = [spread for spread in measured if not spread.is_float]
+        floats = [spread for spread in measured if spread.is_float]
         integer_range = self.integer_range or (choose_range(integers) if integers else None)
         float_range = self.float_range or (choose_range(floats, integer_range) if floats else None)
         return dataclasses.replace(self, integer_range=integer_range, float_range=float_range)
 
-    def range_for(self, values: np.ndarray) -> ValueRange:
-        """The fixed range for this kind of values, or failing that one chosen for them alone."""
-        if fixed := self.float_range if is_float(values) else self.integer_range:
-            return fixed
-        spread = measure(values)
-        return choose_range([spread], self.integer_range) if spread else (0.0, 1.0)
+    def range_for(self, channels: Channels, *, checked: bool) -> ValueRange:
+        """Give the fixed range for this kind of values, or failing that one chosen for them alone.
+
+        checked: refuse values that the fixed range would clip or flatten.
+        """
+        fixed = self.float_range if channels.values.dtype.kind == "f" else self.integer_range
+        if not fixed:
+            spread = measure(channels.values, channels.no_data)
+            return choose_range([spread], self.integer_range) if spread else (0.0, 1.0)
+        if checked and (spread := measure(sampled(channels.values), channels.no_data)):
+            check_range(spread, fixed)
+        return fixed
+
+
+def spread_of(image: ImageInput) -> Spread | None:
+    """Measure a deep image's values. Gives None for any other image, which is not decoded, or a bad one."""
+    with suppress(UnreadableImage), open_image(image) as reader:
+        if reader.is_deep and isinstance(channels := reader.decode().samples, Channels):
+            return measure(channels.values, channels.no_data)
+    return None
 
 
 def _checked_range(name: str, value: Any) -> ValueRange:

@@ -37,7 +37,7 @@ def reading(image: ImageInput) -> Iterator[None]:
             raise FewsightError("expected a path, the bytes of a file, a PIL image or a NumPy array")
         yield
     except Exception as error:  # decoders raise a dozen unrelated types for damaged files
-        raise UnreadableImage(_name(image), _cause(error)) from error
+        raise UnreadableImage(name_of(image), _cause(error)) from error
 
 
 def open_bytes(image: EncodedImage) -> BinaryIO:
@@ -50,7 +50,8 @@ def open_bytes(image: EncodedImage) -> BinaryIO:
     return path.open("rb")
 
 
-def _name(image: object) -> str:
+def name_of(image: object) -> str:
+    """Name an image in a message."""
     if isinstance(image, str | os.PathLike):
         return os.fsdecode(image)
     if isinstance(image, bytes):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fewsight.errors import FewsightError
-from fewsight.images import ImageInput, content_hash, load_pixels
+from fewsight.images import ImageInput, load_digest
 from fewsight.storage import atomic_write
 from fewsight.workspace.folder import File
 from fewsight.workspace.history import Edit
@@ -114,7 +114,7 @@ def _gather(edit: Edit, copies: list[File], label: str, target: Path) -> None:
 
 
 def _examples_showing(workspace: Workspace, image: ImageInput) -> list[File]:
-    digest = content_hash(load_pixels(image, workspace.preprocessing))
+    digest = load_digest(image, workspace.preprocessing)
     paths = {path for each in workspace.learner.examples if each.digest == digest for path in each.paths}
     examples = workspace.listing.examples.values()
     return [each for each in examples if each.path == image or str(each.path) in paths]

@@ -23,12 +23,16 @@ class Inbox:
         self._preprocessing: Preprocessing | None = None
         self._embedded: dict[str, Embedded | None] = {}  # by id; None while the worker has it
         self._predictions: dict[str, Prediction] = {}
+        self._to_retry: set[str] = set()  # after the next edit: the failure was not the image's own
 
     def follow(self, files: Mapping[str, File], labeller: Labeller | None) -> None:
         if labeller is not self._labeller:
             self._labeller, self._predictions = labeller, {}
+            for key in self._to_retry.copy():
+                self._to_retry.discard(key)
+                self._embedded.pop(key, None)
         if labeller and labeller.judge.model.preprocessing != self._preprocessing:
-            # The first 16-bit examples have fixed a value range, which changes the pixels of such images.
+            # The examples have changed a value range, and with it the pixels of deep images.
             self._preprocessing, self._embedded = labeller.judge.model.preprocessing, {}
         for gone in set(self._embedded).difference(files):
             del self._embedded[gone]
@@ -42,7 +46,12 @@ class Inbox:
         if self._labeller:
             ready = self._embedded.copy().items()
             unscored = {key: image for key, image in ready if image and key not in self._predictions}
-            scored = self._labeller.classify(unscored.values(), LABELS_RANKED)
+            try:
+                scored = list(self._labeller.classify(unscored.values(), LABELS_RANKED))
+            except Exception as error:
+                scored = [
+                    Prediction(path=str(each.source), error=_cause(error)) for each in unscored.values()
+                ]
             self._predictions.update(zip(unscored, scored, strict=True))
         return self._predictions
 
@@ -58,9 +67,16 @@ class Inbox:
         try:
             for file, embedded in zip(files, labeller.embed(file.path for file in files), strict=True):
                 results[file.id] = embedded
-                if self._closed.is_set():
+                if self._closed.is_set() or results is not self._embedded:
                     return
-        except FewsightError as error:  # or the page would wait for ever
+        except BaseException as error:  # it would end in this thread, and the page would wait for ever
             for file in files:
-                failed = Embedded(file.path, "", [], UnreadableImage(file.name, str(error)))
-                results[file.id] = results.get(file.id) or failed
+                if not results.get(file.id):
+                    results[file.id] = Embedded(file.path, "", [], UnreadableImage(file.name, _cause(error)))
+                    self._to_retry.add(file.id)
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, FewsightError):
+        return str(error)
+    return f"labelling failed ({type(error).__name__}: {error}); it is tried again after the next edit"

@@ -6,6 +6,9 @@ from typing import Any
 from fewsight.classifier import Classifier
 from fewsight.classifier.examples import Example
 from fewsight.errors import FewsightError
+from fewsight.images import Preprocessing
+from fewsight.images.depth import Spread
+from fewsight.images.preprocessing import spread_of
 from fewsight.workspace.folder import File
 from fewsight.workspace.labeller import Labeller
 
@@ -14,6 +17,7 @@ class Learner:
     def __init__(self, settings: Mapping[str, Any], classifier: Classifier | None = None) -> None:
         self._settings = settings
         self._files: set[File] = set()
+        self._spreads: dict[File, Spread | None] = {}
         self.unreadable: dict[str, str] = {}  # the cause, by path
         self.problem: str | None = None  # why there is no classifier, though there are examples
         self._publish(classifier)
@@ -35,7 +39,7 @@ class Learner:
 
     def _updated(self, files: Collection[File]) -> Classifier | None:
         """The present classifier, brought up to date, or None if it has to be fitted afresh."""
-        if not (classifier := self.classifier):
+        if not (classifier := self.classifier) or not self._keeps_ranges(classifier, files):
             return None
         # An example is removed by its pixels, and these are gone. So its class is read again, from the cache.
         shrunk = {file.label for file in self._files.difference(files)}
@@ -51,6 +55,15 @@ class Learner:
         accounted_for = {path for example in classifier.judge().examples for path in example.paths}
         accounted_for.update(self.unreadable)
         return classifier if all(str(file.path) in accounted_for for file in files) else None
+
+    def _keeps_ranges(self, classifier: Classifier, files: Collection[File]) -> bool:
+        """Tell whether these examples give the value ranges that the classifier has."""
+        known = self._spreads
+        self._spreads = {file: known[file] if file in known else spread_of(file.path) for file in files}
+        present = classifier.settings_.preprocessing
+        return present == Preprocessing(present.size, present.transform).fitted_to_spreads(
+            self._spreads.values()
+        )
 
     def _fitted(self, files: Collection[File]) -> Classifier:
         classifier = Classifier(**self._settings).fit([f.path for f in files], [f.label for f in files])
