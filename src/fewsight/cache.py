@@ -1,11 +1,11 @@
 """List and clear what fewsight has cached. All of it can be made again."""
 
-import shutil
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from fewsight.errors import check_name
+from fewsight.partial_files import WORK_FILE, remove
 from fewsight.storage import cache_folder
 
 SECTIONS = ("features", "tokens", "graphs", "datasets", "runs")
@@ -19,20 +19,22 @@ class Usage(NamedTuple):
 
 
 def list_cache() -> list[Usage]:
-    entries = ((section, entry) for section in SECTIONS for entry in sorted(cache_folder(section).iterdir()))
+    """Measure each entry of each section."""
+    entries = ((section, entry) for section in SECTIONS for entry in sorted(cache_folder(section).glob("*")))
     usages = (Usage(section, entry.name, *_measure(entry)) for section, entry in entries)
     return [usage for usage in usages if usage.size]
 
 
 def clear_cache(section: str | None = None) -> int:
-    """Gives the bytes freed."""
+    """Delete one section, or all of them. Returns the bytes freed."""
     if section:
         check_name("cache section", section, SECTIONS)
     folders = [cache_folder(name) for name in ([section] if section else SECTIONS)]
-    freed = sum(_measure(folder)[1] for folder in folders)
-    for folder in folders:
-        shutil.rmtree(folder)
-    return freed
+    before = sum(_measure(folder)[1] for folder in folders)
+    for entry in (entry for folder in folders for entry in folder.glob("*")):
+        if not WORK_FILE.fullmatch(entry.name):  # those that `cache_folder` has left belong to living runs
+            remove(entry)
+    return max(0, before - sum(_measure(folder)[1] for folder in folders))
 
 
 def _measure(entry: Path) -> tuple[int, int]:

@@ -1,19 +1,18 @@
 """Files in the cache that end in a checksum, so that a damaged one counts as missing.
 
-    path = cache_folder("graphs") / name
-    if (content := read_entry(path, mapped=True)) is None:
-        write_entry(path, content := make())
-
 The checksum is CRC-32: it guards against accidents, and is several times faster than SHA-256.
 """
 
 import mmap
 import os
 import zlib
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
-from fewsight.storage import atomic_write, cache_root
+from fewsight.partial_files import partial_file, remove
+from fewsight.storage import cache_root
 
 Bytes = bytes | bytearray | memoryview
 CHECKSUM_BYTES = 4
@@ -30,9 +29,23 @@ def verified(key: bytes, sealed: Bytes) -> memoryview | None:
     return content if checksum(key, content) == sealed[-CHECKSUM_BYTES:] else None
 
 
+@contextmanager
+def writing_to_cache(path: Path) -> Iterator[BinaryIO]:
+    """Yield a file that then takes the place of whatever is at the path, permissions and all.
+
+    It is not flushed to the disk, so its reader must verify it.
+    """
+    with partial_file(path) as partial:
+        with partial.open("wb") as file:
+            yield file
+        if path.is_dir():
+            remove(path)
+        partial.replace(path)
+
+
 def write_entry(path: Path, content: Bytes) -> None:
     """Store the content if that is possible. An entry only saves time, so a full disk is no error."""
-    with suppress(OSError), atomic_write(path, durable=False) as partial, partial.open("wb") as file:
+    with suppress(OSError), writing_to_cache(path) as file:
         file.write(content)
         file.write(checksum(_key(path), content))
 
@@ -43,13 +56,20 @@ def read_entry(path: Path, *, mapped: bool = False) -> memoryview | None:
     mapped: map the file instead of copying it. The view is then writable (copy on write), starts on a page,
     and holds the file open for as long as it lives. A damaged file is let go at once.
     """
+    content = _read(path, mapped)
     # A cache that was filled and then made read-only, as in a container image, still serves.
-    for candidate in dict.fromkeys([path, cache_root() / path.parent.name / path.name]):
-        with suppress(OSError, ValueError), candidate.open("rb") as file:  # an empty file cannot be mapped
-            sealed = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else file.read()
-            content = verified(_key(path), memoryview(sealed))
-            if content is not None:
-                return content
+    if content is None and not path.is_relative_to(root := cache_root()):
+        return _read(root / path.parent.name / path.name, mapped)
+    return content
+
+
+def _read(path: Path, mapped: bool) -> memoryview | None:
+    with (
+        suppress(OSError, ValueError),
+        path.open("rb", buffering=0) as file,
+    ):  # an empty file cannot be mapped
+        sealed = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY) if mapped else file.read()
+        return verified(_key(path), memoryview(sealed))
     return None
 
 

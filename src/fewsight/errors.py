@@ -18,7 +18,7 @@ class FewsightWarning(UserWarning):
 
 
 def warn(message: str) -> None:
-    """It points at the line that called into fewsight."""
+    """Issue a warning that points at the line that called into fewsight."""
     modules = (frame.f_globals.get("__package__") or "" for frame, _ in traceback.walk_stack(sys._getframe()))
     inside = takewhile(lambda module: module.partition(".")[0] == "fewsight", modules)
     warnings.warn(message, FewsightWarning, stacklevel=1 + len(list(inside)))
@@ -41,7 +41,14 @@ def check_extra(purpose: str, extra: str, *modules: str) -> None:
         )
 
 
+def class_listing(items: Sequence[object], most: int = 100) -> str:
+    """List up to a screenful of classes. Of more, list both ends, so that the rarest are never hidden."""
+    if len(items) > most:
+        items = [*items[: most // 2], f"({len(items) - most} more)", *items[-most // 2 :]]
+    return ", ".join(map(str, items))
+
+
 def listing(items: Sequence[object], most: int = 8) -> str:
-    """The first few items, for a message."""
+    """List the first few items, for a message."""
     shown = ", ".join(str(item) for item in items[:most])
     return shown if len(items) <= most else f"{shown} and {len(items) - most} more"

@@ -2,19 +2,22 @@
 
 import filecmp
 import os
-import secrets
 import shutil
+import stat
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from itertools import count
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from fewsight.errors import FewsightError
+from fewsight.file_names import first_free, numbered_paths, with_tag
+from fewsight.locks import holding, lock_for
+from fewsight.partial_files import partial_file, remove_leftovers
 from fewsight.progress import say
 
 DEFAULT_CACHE_GB = 20.0  # the cap on stored tokens
+PRIVATE = 0o600
 
 
 def cache_root() -> Path:
@@ -27,72 +30,110 @@ def cache_root() -> Path:
 
 
 def cache_folder(section: str) -> Path:
-    """Return a writable folder for one section of the cache, such as "graphs" or "tokens".
+    """Return the folder for one section of the cache, such as "graphs" or "tokens".
 
     Where the cache cannot be written, as in a read-only home, it is in the system's temporary folder.
+    If that fails too, writing to the folder will fail.
     """
-    folder = cache_root() / section
-    with suppress(OSError):
-        folder.mkdir(parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK | os.X_OK):
-            return folder
-    folder = temporary_cache_root() / section
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder
+    for root in (cache_root, _temporary_cache_root):
+        with suppress(OSError):
+            (folder := root() / section).mkdir(parents=True, exist_ok=True)
+            if os.access(folder, os.W_OK | os.X_OK):
+                remove_leftovers(folder)
+                return folder
+    return cache_root() / section
 
 
-def temporary_cache_root() -> Path:
+def _temporary_cache_root() -> Path:
     """Make this user's private folder in the system's temporary one. Later runs find it again."""
     user = 0 if sys.platform == "win32" else os.getuid()  # Windows gives each user a temporary folder
     root = Path(tempfile.gettempdir()) / f"fewsight-cache-{user}"
     with suppress(FileExistsError):
         root.mkdir(0o700)
-        say(f"Cannot write to {cache_root()}, so the cache is in {root}. FEWSIGHT_CACHE moves it.")
+        say(f"Cannot write to {cache_root()}, so the cache is in {root}. Set FEWSIGHT_CACHE to move it.")
     if root.lstat().st_uid != user:
-        raise FewsightError(
-            f"Cannot write to {cache_root()}, and {root} belongs to another user. "
-            "Set FEWSIGHT_CACHE to a folder that you can write to."
-        )
+        raise PermissionError(f"{root} belongs to another user.")
     return root
 
 
 @contextmanager
-def atomic_write(path: Path, *, durable: bool = True, keep_earlier: bool = False) -> Iterator[Path]:
+def atomic_write(
+    path: Path, *, durable: bool = True, keep_earlier: bool = False, check: Callable[[], None] | None = None
+) -> Iterator[Path]:
     """Yield a hidden path to write, which takes the place of `path` only if the block finishes.
 
+    A file that is replaced passes on its permissions, and a symbolic link is written through.
     durable: flush to the disk first, so that a power cut cannot leave an empty file either.
     keep_earlier: a different file that is at `path` may hold the user's own work, so copy it aside.
+    check: called last, while no other run can replace the file. It refuses by raising.
     """
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
-    try:
+    if path.exists() and not path.is_file():  # a device or a pipe must never be replaced
+        yield path
+        return
+    path = link_target(path)
+    with partial_file(path) as partial:
+        partial.touch(PRIVATE if path.exists() else 0o666)
         yield partial
         if durable:
             with partial.open("rb+") as file:
                 os.fsync(file.fileno())
-        if keep_earlier:
-            _keep_earlier(path, partial)
-        partial.replace(path)
-    except OSError as error:
-        if error.filename == str(partial):  # a name that means nothing to the user
-            error.filename = str(path)
-        raise
-    finally:
-        partial.unlink(missing_ok=True)
+        with holding(lock_for(path)) if keep_earlier or check else nullcontext():
+            if check:
+                check()
+            if keep_earlier:
+                _keep_earlier(path, partial)
+            copy_permissions(path, partial)
+            partial.replace(path)
 
 
-def free_name(path: Path, tag: str) -> Path:
-    """Such as labels.earlier-1.csv, with the first number that is not taken."""
-    candidates = (path.with_stem(f"{path.stem}.{tag}-{number}") for number in count(1))
-    return next(candidate for candidate in candidates if not candidate.exists())
+def copy_new(source: Path, target: Path) -> bool:
+    """Copy a file with its times and permissions, unless the target's name is taken. Returns whether it did.
+
+    Runs take turns by a lock on the name, since not every file system has hard links to claim it with.
+    """
+    with partial_file(target, lock_for(target)) as partial:
+        if os.path.lexists(target):
+            return False
+        partial.touch(PRIVATE)
+        shutil.copyfile(source, partial)
+        copy_permissions(source, partial)
+        status = source.stat()
+        with suppress(PermissionError):  # some network disks keep their own times
+            os.utime(partial, ns=(status.st_atime_ns, status.st_mtime_ns))
+        partial.replace(target)
+    return True
+
+
+def link_target(path: Path) -> Path:
+    """Return the file that a symbolic link leads to, or else the path as it was given."""
+    return Path(os.path.realpath(path)) if path.is_symlink() else path
+
+
+def copy_permissions(source: Path, target: Path) -> None:
+    """Let the same people read the target as may read the source, or else fewer."""
+    with suppress(OSError):  # no source, or a disk without permissions
+        status = source.stat()
+        mode = stat.S_IMODE(status.st_mode)
+        if sys.platform != "win32":
+            try:
+                os.chown(target, status.st_uid if os.geteuid() == 0 else -1, status.st_gid)
+            except OSError:  # the group's rights would go to another group, which gets only everyone's
+                target.chmod(mode & (~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3))
+                return
+        shutil.copystat(source, target)  # on Linux this brings the access control list too
+        os.utime(target)
 
 
 def _keep_earlier(path: Path, new: Path) -> None:
     if path.is_file() and path.stat().st_size and not filecmp.cmp(path, new, shallow=False):
-        say(f"The earlier {path.name} is kept as {shutil.copy2(path, free_name(path, 'earlier'))}")
+        names = numbered_paths(path, lambda path, number: with_tag(path, f".earlier-{number}"))
+        while not copy_new(path, kept := first_free(names)):
+            pass
+        say(f"The earlier {path.name} is kept as {kept}")
 
 
 def check_free_space(folder: Path, needed: int, purpose: str) -> None:
+    """Refuse work that would fill the disk."""
     free = shutil.disk_usage(folder).free
     if needed > free:
         raise FewsightError(

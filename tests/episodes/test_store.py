@@ -16,7 +16,7 @@ from fewsight.episodes.features import StoredFeatures
 from fewsight.episodes.store import Store
 from fewsight.images import Preprocessing
 
-ENTRY = 19 * 32 * 2 + 128  # bytes for the tiny ViT's tokens
+ENTRY = 19 * 32 * 2 + 128 + 4  # bytes for the tiny ViT's tokens
 
 
 @pytest.fixture
@@ -102,13 +102,14 @@ def test_a_killed_run_and_two_at_once_give_the_same_number(cli, tiny, tmp_path, 
     assert list((empty_cache / "tokens").iterdir()) == []
 
     die_while_writing = """
-import itertools, os, numpy, fewsight.cli
-calls, save = itertools.count(), numpy.save
-def dying(file, array):
-    if next(calls) == 50:
-        file.write(b"half an entry"); file.flush(); os.kill(os.getpid(), 9)
-    save(file, array)
-numpy.save = dying
+import itertools, os, fewsight.cli
+from fewsight import cache_entries
+calls, checksum = itertools.count(), cache_entries.checksum
+def dying(key, content):
+    if key.endswith(b".npy") and next(calls) == 50:
+        os.kill(os.getpid(), 9)
+    return checksum(key, content)
+cache_entries.checksum = dying
 fewsight.cli.main()
 """
     killed = subprocess.run([sys.executable, "-c", die_while_writing, *map(str, arguments)], check=False)
@@ -117,6 +118,7 @@ fewsight.cli.main()
     command = [sys.executable, "-m", "fewsight", *map(str, arguments)]
     runs = [subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") for _ in range(2)]
     assert [run.communicate()[0] for run in runs] == [expected] * 2
+    assert list(empty_cache.rglob(".*")) == []
 
     assert "tokens/tiny_descriptors" in cli("cache", "list").out
     cli("cache", "clear", "tokens")

@@ -50,7 +50,8 @@ def check_records_path(path: Path) -> None:
 
 
 def write_records(records: Sequence[Record], path: Path) -> None:
-    with atomic_write(path) as partial:
+    """Write the records as JSON. Different ones that are at the path are copied aside."""
+    with atomic_write(path, keep_earlier=True) as partial:
         partial.write_text(render(records, "json") + "\n", encoding="utf-8")
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import sqlite3
+import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -10,111 +11,144 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fewsight.cache_entries import checksum, verified
 from fewsight.classifier.arguments import path_of
 from fewsight.images import ImageInput, UnreadableImage, content_hash
-from fewsight.storage import cache_folder
+from fewsight.partial_files import remove
+from fewsight.stamps import Stamp, file_stamp
+from fewsight.storage import PRIVATE, cache_folder
 
+ENTRY_FORMAT = 2  # part of the key, so that entries in another format are never met
 MOST_BYTES = 1 << 30
 LARGEST_FILE = 200_000_000  # bytes; hashing one that is then refused would only delay the refusal
 ENTRIES_AT_ONCE = 32  # to write, and to evict
+LOCK_WAIT_SECONDS = 0.2
+PAUSE_SECONDS = 2.0  # after a failure, so that a database which stays locked does not slow every image
+
+# A write-ahead log needs memory that all its users share, so it breaks where a home is on NFS.
+# Nothing is flushed to the disk: a power cut can damage only what the checksums then catch.
 _SETUP = """
-PRAGMA journal_mode = WAL;
-PRAGMA synchronous = NORMAL;
+PRAGMA journal_mode = DELETE;
+PRAGMA synchronous = OFF;
+PRAGMA cell_size_check = ON;
 CREATE TABLE IF NOT EXISTS features (key BLOB UNIQUE, digest TEXT, arrays BLOB);
 """
+_READ = "SELECT CAST(digest AS BLOB), CAST(arrays AS BLOB) FROM features WHERE key = ?"
 _BYTES_IN_USE = """SELECT (page_count - freelist_count) * page_size
 FROM pragma_page_count, pragma_freelist_count, pragma_page_size"""
 _EVICT = "DELETE FROM features WHERE rowid IN (SELECT rowid FROM features ORDER BY rowid LIMIT ?)"
+# Failures that say nothing against the file. Any other means that it is damaged.
+_PASSING_FAILURES = (
+    "SQLITE_BUSY",
+    "SQLITE_LOCKED",
+    "SQLITE_FULL",
+    "SQLITE_IOERR",
+    "SQLITE_CANTOPEN",
+    "SQLITE_READONLY_DBMOVED",
+)
 
 
 class Key(NamedTuple):
     path: str
-    stamp: tuple[int, ...]  # from before the file was hashed
+    stamp: Stamp  # from before the file was hashed
     value: bytes
 
 
 class FeatureCache:
-    """It only saves time, so a locked, full or read-only database does not stop the job."""
+    """It only saves time, so a locked, full, read-only or damaged database does not stop the job."""
 
-    def __init__(self, database: sqlite3.Connection | None, made_with: object) -> None:
-        self._database, self._made_with = database, repr(made_with)
+    def __init__(self, path: Path | None, made_with: object) -> None:
+        """path: the database, or None to keep nothing."""
+        self._path, self._made_with = path, repr((made_with, ENTRY_FORMAT))
         self._unwritten: list[tuple[bytes, str, bytes]] = []
+        self._database: sqlite3.Connection | None = None
+        self._paused_until = 0.0
+        self._connection()
 
     def key(self, image: ImageInput) -> Key | None:
-        """None for an image in memory, of which nothing is ever kept."""
-        if (
-            self._database
-            and (path := path_of(image))
-            and (stamp := _stamp(path))
-            and stamp[0] <= LARGEST_FILE
-        ):
+        """Hash an image's file. Returns None for an image in memory, of which nothing is ever kept."""
+        if self._path and (path := path_of(image)) and (stamp := file_stamp(path)):
             with suppress(UnreadableImage):
-                return Key(
-                    path, stamp, hashlib.sha256(f"{self._made_with}{content_hash(path)}".encode()).digest()
-                )
+                if stamp.size <= LARGEST_FILE:
+                    described = f"{self._made_with}{content_hash(path)}"
+                    return Key(path, stamp, hashlib.sha256(described.encode()).digest())
         return None
 
     def read(self, key: Key | None) -> tuple[str, list[np.ndarray]] | None:
-        """The pixels' digest and the features."""
-        with suppress(sqlite3.Error):
-            query = "SELECT digest, arrays FROM features WHERE key = ?"
-            if self._database and key and (row := self._database.execute(query, [key.value]).fetchone()):
-                file, arrays = io.BytesIO(row[1]), []
-                while file.tell() < len(row[1]):
-                    arrays.append(np.load(file))
-                return row[0], arrays
-        return None
+        """Return the pixels' digest and the features, or None if the entry is missing or damaged."""
+        row = None
+        if key and (database := self._connection()):
+            with self._surviving_failure():
+                row = database.execute(_READ, [key.value]).fetchone()
+        if not (key and row and all(row) and (content := verified(key.value + row[0], row[1]))):
+            return None
+        file, arrays = io.BytesIO(content), []
+        while file.tell() < len(content):
+            arrays.append(np.load(file))
+        return row[0].decode(), arrays
 
     def write(self, key: Key | None, digest: str, features: list[np.ndarray]) -> None:
+        """Keep an image's features. They reach the database a few at a time."""
         # A file that changed between hashing and decoding would be kept under its earlier content.
-        if not self._database or not key or _stamp(key.path) != key.stamp:
+        if not key or file_stamp(key.path) != key.stamp:
             return
         file = io.BytesIO()
         for array in features:
             np.save(file, array)
+        file.write(checksum(key.value + digest.encode(), file.getvalue()))
         self._unwritten.append((key.value, digest, file.getvalue()))
         if len(self._unwritten) >= ENTRIES_AT_ONCE:
             self.flush()
 
     def close(self) -> None:
-        if self._database:
-            self.flush()
-            self._database.close()
+        self.flush()
+        self._disconnect()
 
     def flush(self) -> None:
+        """Write the waiting entries, and evict the oldest if the database is then too large."""
         entries, self._unwritten = self._unwritten, []
-        if self._database and entries:
-            with suppress(sqlite3.Error), self._database as database:
+        if entries and (database := self._connection()):
+            with self._surviving_failure(), database:
                 database.executemany("REPLACE INTO features VALUES (?, ?, ?)", entries)
                 while database.execute(_BYTES_IN_USE).fetchone()[0] > MOST_BYTES:
-                    database.execute(_EVICT, [ENTRIES_AT_ONCE])
+                    if not database.execute(_EVICT, [ENTRIES_AT_ONCE]).rowcount:
+                        raise sqlite3.DatabaseError("It is empty, and yet too large.")
+
+    def _connection(self) -> sqlite3.Connection | None:
+        if self._path and not self._database and time.monotonic() >= self._paused_until:
+            with self._surviving_failure():
+                self._path.touch(PRIVATE)  # features say something of the pictures
+                # A stream of results may be read on from another thread, though never from two at once.
+                self._database = sqlite3.connect(
+                    self._path, timeout=LOCK_WAIT_SECONDS, check_same_thread=False
+                )
+                self._database.executescript(_SETUP)
+        return self._database
+
+    @contextmanager
+    def _surviving_failure(self) -> Iterator[None]:
+        """Do without the database for a while if the block fails, and delete it if it is damaged."""
+        try:
+            yield
+        # A damaged schema can give a message that is not UTF-8, and a damaged length a MemoryError.
+        except (sqlite3.Error, OSError, UnicodeDecodeError, MemoryError) as error:
+            self._disconnect()
+            self._paused_until = time.monotonic() + PAUSE_SECONDS
+            name = getattr(error, "sqlite_errorname", "")
+            if not (isinstance(error, OSError) or name.startswith(_PASSING_FAILURES)):
+                for suffix in ("-journal", "-wal", "-shm", ""):
+                    with suppress(OSError):
+                        remove(Path(f"{self._path}{suffix}"))
+
+    def _disconnect(self) -> None:
+        if self._database:
+            self._database.close()
+            self._database = None
 
 
 @contextmanager
 def open_feature_cache(made_with: object, enabled: bool) -> Iterator[FeatureCache]:
-    """made_with: all that decides the features, apart from the file."""
-    with closing(FeatureCache(_connect() if enabled else None, made_with)) as cache:
+    """Open the cache for one kind of features. made_with: all that decides them, apart from the file."""
+    path = cache_folder("features") / "features.sqlite" if enabled else None
+    with closing(FeatureCache(path, made_with)) as cache:
         yield cache
-
-
-def _connect() -> sqlite3.Connection | None:
-    with suppress(OSError, sqlite3.OperationalError):
-        path = cache_folder("features") / "features.sqlite"
-        path.touch(0o600)  # features say something of the pictures
-        # A stream of results may be read on from another thread, though never from two at once.
-        database = sqlite3.connect(path, timeout=0.2, check_same_thread=False)
-        try:
-            database.executescript(_SETUP)
-            return database
-        except sqlite3.DatabaseError as error:
-            database.close()
-            if error.sqlite_errorcode in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT):
-                path.unlink()
-    return None
-
-
-def _stamp(path: str) -> tuple[int, ...] | None:
-    with suppress(OSError, ValueError):
-        status = Path(path).stat()
-        return status.st_size, status.st_ino, status.st_mtime_ns, status.st_ctime_ns
-    return None

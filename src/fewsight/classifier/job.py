@@ -77,8 +77,16 @@ def label_files(
             finished = counted_and_sorted(track(journal.predictions(), "Writing", len(paths)))
             writers.write_file(map(Prediction.as_dict, finished), output, columns(top))
     else:
-        with closing(labelled(paths)) as predictions:
-            _print(counted_and_sorted(predictions), classifier, top)
+        try:
+            with closing(labelled(paths)) as predictions:
+                _print(counted_and_sorted(predictions), classifier, top)
+        except BaseException:
+            if sorter:
+                say(
+                    f"Sorting stopped after {labels.total()} of {len(paths)} images. To copy the rest, run "
+                    "the command again. With -o FILE, it does not depend on a program that reads its rows."
+                )
+            raise
     if sorter and (left := sorter.left_elsewhere):
         warn(
             f"These have a copy under another class in {sort_into}, which is left there: {listing(left)}. "

@@ -4,19 +4,44 @@ import io
 import os
 import signal
 import sys
+import traceback
 import warnings
 from contextlib import suppress
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from fewsight import __version__
 from fewsight.cli import checking, everyday, exporting, research, serving, training
 from fewsight.errors import FewsightError, FewsightWarning
 from fewsight.progress import say
 
+
+class Commands(TyperGroup):
+    """Keeps failures from ending in status 1, which means "done"."""
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError as error:  # Typer gives this and the next status 1, and no cause
+            raise FewsightError(
+                "The job stopped early, because the pipe for its output was closed."
+            ) from error
+        except EOFError as error:
+            raise FewsightError(f"A file or a connection ended too early ({error}).") from error
+        except SystemExit as stop:
+            if stop.code:
+                raise FewsightError(f"A library stopped the job (exit code: {stop.code}).") from stop
+            raise
+
+
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+    cls=Commands,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 for command in (
     *(everyday.demo, everyday.predict, everyday.fit),
@@ -36,7 +61,7 @@ def root(version: Annotated[bool, typer.Option("--version", help="Show the versi
 
 
 def main() -> None:
-    """Exit status: 0 done, 1 done but some images were unreadable, 2 could not run."""
+    """Run a command. The exit status is 0 if done, 1 if done but for unreadable images, and 2 if not done."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         if sys.stdout.isatty():
             sys.stdout.reconfigure(errors="backslashreplace")
@@ -49,8 +74,13 @@ def main() -> None:
         warnings.showwarning = _show_warning
         try:
             app(prog_name="fewsight")
-        except (FewsightError, OSError, MemoryError) as error:
-            say(f"Error: {_cause(error)}")
+        except (SystemExit, KeyboardInterrupt):
+            raise
+        except BaseException as error:  # a panic in a library written in Rust is no Exception
+            with suppress(OSError):  # standard error may be the closed pipe
+                if os.environ.get("FEWSIGHT_TRACEBACK"):
+                    traceback.print_exception(error)
+                say(f"Error: {_cause(error)}")
             sys.exit(2)
 
 
@@ -59,19 +89,26 @@ def run() -> None:
     try:
         main()
     except SystemExit as stop:
+        for stream in (sys.stdout, sys.stderr):
+            try:
+                stream.flush()
+            except OSError:  # or Python would try again as it ends, complain, and change the status
+                os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
         # torch and Ray have workers and temporary files to see to first.
         if isinstance(stop.code, str) or sys.modules.keys() & {"torch", "ray"}:
             raise
-        with suppress(OSError):
-            sys.stdout.flush()
-            sys.stderr.flush()
         os._exit(stop.code or 0)
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: BaseException) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}."
-    return str(error) or "Out of memory."
+    if isinstance(error, FewsightError | OSError) and str(error):
+        return str(error)
+    described = "".join(traceback.format_exception_only(error)).strip()
+    if isinstance(error, MemoryError) or "out of memory" in described.lower():
+        return f"Out of memory. Close other programs, or try another --device or a smaller job. ({described})"
+    return f"{described}\nThis was not expected. Set FEWSIGHT_TRACEBACK=1 to see where it happened."
 
 
 def _show_warning(message: Warning | str, *_: Any, **__: Any) -> None:

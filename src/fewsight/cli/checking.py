@@ -36,10 +36,12 @@ def evaluate(
     tests = list(zip(*read_examples(labelled), strict=True)) if labelled else []
     classifier = open_sources([source], settings, pictures=examples)
     evaluation = classifier.evaluate(*tests)
-    echo(printable(full_summary(evaluation)))
-    if report:
-        write_report(evaluation, classifier, source.resolve().name, report)
-        say(f"Wrote {report}.")
+    try:
+        echo(printable(full_summary(evaluation)))
+    finally:  # a closed pipe must not cost the report
+        if report:
+            write_report(evaluation, classifier, source.resolve().name, report)
+            say(f"Wrote {report}.")
     if evaluation.unreadable or classifier.skipped_:
         raise Exit(1)
 

@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option, echo
 
 from fewsight.cli import options
 from fewsight.cli.settings import Settings, takes_settings
-from fewsight.errors import check_name, listing
+from fewsight.errors import check_name, class_listing
 from fewsight.progress import say
 
 
@@ -35,7 +35,7 @@ def predict(
     output, sort_into = output and output.expanduser(), sort_into and sort_into.expanduser()
     tally = label_files(source, images, settings, output, sort_into, top, choose_labeller(cluster, workers))
     counts = [f"{count} {label}" for label, count in tally.labels.most_common() if label is not None]
-    parts = [listing(counts), f"{tally.labels[None]} unknown" * bool(tally.labels[None])]
+    parts = [class_listing(counts), f"{tally.labels[None]} unknown" * bool(tally.labels[None])]
     say(f"Labelled {tally.labels.total()}: {'; '.join(filter(None, parts)) or 'none'}.")
     if tally.unreadable:
         say(f"Unreadable: {tally.unreadable}.")
@@ -50,14 +50,17 @@ def fit(
     settings: Settings,
 ) -> None:
     """Save a classifier, which then needs its examples no more."""
-    from fewsight.classifier.saved import check_destination
+    from fewsight.classifier.saved import check_destination, updating
     from fewsight.classifier.sources import open_sources
     from fewsight.classifier.summary import short_summary
 
+    output = output.expanduser()
     check_destination(output)
-    classifier = open_sources(sources, settings)
-    classifier.save(output, keep_earlier=output.resolve() not in [source.resolve() for source in sources])
-    say(f"Saved {output}: {len(classifier.examples_)} examples of {listing(classifier.classes_.tolist())}.")
+    with updating(output):
+        classifier = open_sources(sources, settings)
+        classifier.save(output, keep_earlier=output.resolve() not in [source.resolve() for source in sources])
+    classes = class_listing(classifier.classes_.tolist())
+    say(f"Saved {output}: {len(classifier.examples_)} examples of {classes}.")
     say(short_summary(classifier.evaluate()))
     if classifier.skipped_:
         raise Exit(1)

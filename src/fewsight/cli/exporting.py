@@ -7,7 +7,7 @@ from typer import Exit, Option
 
 from fewsight.cli import options
 from fewsight.cli.settings import Settings, takes_settings
-from fewsight.errors import listing
+from fewsight.errors import class_listing
 from fewsight.progress import say
 
 
@@ -27,6 +27,7 @@ def export(
     check_request(source, settings, output)
     classifier = open_sources([source], settings, exclude=[output])
     export_onnx(classifier, output)
-    say(f"Saved {output} ({output.stat().st_size / 1e6:,.1f} MB): {listing(classifier.classes_.tolist())}.")
+    classes = class_listing(classifier.classes_.tolist())
+    say(f"Saved {output} ({output.stat().st_size / 1e6:,.1f} MB): {classes}.")
     if classifier.skipped_:
         raise Exit(1)

@@ -76,12 +76,14 @@ def benchmark(
 
     with open_store(cache_gb, keep=not no_cache) as store:
         records = run_benchmark(images, variants, protocol, hardware, store)
-    echo(render(records, style))
-    if json_file:
-        write_records(records, json_file)
-    if swept and plot_file:
-        save_figure(sweep_figure(records, swept[0]), plot_file)
-        say(f"The plot is in {plot_file}")
+    try:
+        echo(render(records, style))
+    finally:  # a closed pipe must not cost the files
+        if json_file:
+            write_records(records, json_file)
+        if swept and plot_file:
+            save_figure(sweep_figure(records, swept[0]), plot_file)
+            say(f"The plot is in {plot_file}")
 
 
 def plot(

@@ -6,19 +6,24 @@ A backbone seen before is found from a small record, with no heavy import and no
 import hashlib
 import json
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fewsight.cache_entries import read_entry, write_entry
 from fewsight.encoder.model_files import ModelFiles, is_local, local_files
 from fewsight.encoder.provenance import CHECKPOINT, Provenance, read_provenance
 from fewsight.errors import FewsightError, warn
 from fewsight.images import Preprocessing
-from fewsight.storage import atomic_write, cache_folder
+from fewsight.stamps import file_stamp
+from fewsight.storage import cache_folder, cache_root
 
 DEFAULT_BACKBONE = "vit_small_patch14_reg4_dinov2.lvd142m"
+# Each record is kept twice, as nothing else tells a saved classifier where a local backbone lies.
+RECORD_SECTIONS = ("backbones", "backbones-spare")
 
 
 @dataclass(frozen=True)
@@ -60,10 +65,8 @@ def find_backbone(name: str | os.PathLike[str] = DEFAULT_BACKBONE, sha256: str |
         return _find(source)
 
     shared_name = os.fspath(name) if isinstance(source, Path) else source
-    records = filter(None, map(_read_record, sorted(cache_folder("backbones").glob("*.json"))))
-    earlier = [r.source for r in records if (r.backbone.name, r.backbone.sha256) == (shared_name, sha256)]
     problems = []
-    for candidate in dict.fromkeys([*earlier, source]):
+    for candidate in dict.fromkeys([*_earlier_sources(shared_name, sha256), source]):
         try:
             found = _find(candidate)
         except FewsightError as error:
@@ -78,6 +81,26 @@ def find_backbone(name: str | os.PathLike[str] = DEFAULT_BACKBONE, sha256: str |
     )
 
 
+def _earlier_sources(name: str, sha256: str) -> Iterator[Path | str]:
+    """Yield where this backbone has been found. The caller checks each, so the records need no checksum."""
+    folders = {
+        folder for section in RECORD_SECTIONS for folder in (cache_folder(section), cache_root() / section)
+    }
+    paths: list[Path] = []
+    for folder in folders:
+        with suppress(OSError):  # a home that cannot even be listed
+            paths += folder.glob("*.json")
+    for path in sorted(paths):
+        with suppress(OSError, ValueError, LookupError, TypeError):
+            fields, _ = json.JSONDecoder().raw_decode(path.read_text("ascii", errors="replace"))
+            if (fields["name"], fields["sha256"]) == (name, sha256):
+                yield _recorded_source(fields)
+
+
+def _recorded_source(fields: dict[str, Any]) -> Path | str:
+    return Path(fields["source"]) if fields["is_local"] else fields["source"]
+
+
 def _source(name: str | os.PathLike[str]) -> Path | str:
     if not os.fspath(name):
         raise FewsightError("The backbone's name is empty.")
@@ -89,15 +112,16 @@ def _source(name: str | os.PathLike[str]) -> Path | str:
 
 def _find(source: Path | str) -> Backbone:
     key = hashlib.sha256(os.fsencode(source)).hexdigest()[:32]
-    record_path = cache_folder("backbones") / f"{key}.json"
-    record = _read_record(record_path)
-    if record and _is_current(record):
+    paths = [cache_folder(section) / f"{key}.json" for section in RECORD_SECTIONS]
+    record, spare = map(_read_record, paths)
+    if record and record == spare and _is_current(record):
         return record.backbone
     try:
         record = _examine(source)
     except OSError as error:
         raise FewsightError(f"Cannot read the backbone {source}: {error}") from error
-    _write_record(record_path, record)
+    for path in paths:
+        _write_record(path, record)
     return record.backbone
 
 
@@ -131,7 +155,7 @@ def _file_sha256(path: Path) -> str:
 
 
 def _stamps(files: ModelFiles) -> list[list[int]]:
-    return [[stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns] for stat in map(Path.stat, files.paths)]
+    return [list(stamp.across_runs) if stamp else [] for stamp in map(file_stamp, files.paths)]
 
 
 def _is_current(record: _Record) -> bool:
@@ -145,22 +169,19 @@ def _is_current(record: _Record) -> bool:
 
 def _write_record(path: Path, record: _Record) -> None:
     fields = {"source": record.source, "stamps": record.stamps, **asdict(record.backbone)}
-    # The record only saves time, so a full or read-only cache does not stop the job.
-    with suppress(OSError), atomic_write(path, durable=False) as partial:
-        partial.write_text(json.dumps(fields, default=str), encoding="utf-8")
+    write_entry(path, json.dumps(fields, default=str).encode())
 
 
 def _read_record(path: Path) -> _Record | None:
     try:
-        fields = json.loads(path.read_bytes())
+        fields = json.loads(bytes(read_entry(path) or b""))
         timm_name = fields["files"].pop("timm_name")
         paths = {role: Path(value) for role, value in fields["files"].items() if value}
         files = ModelFiles(**paths, timm_name=timm_name)
-        source = Path(fields["source"]) if Path(fields["source"]).is_absolute() else fields["source"]
         return _Record(
-            source,
+            _recorded_source(fields),
             Backbone(fields["name"], files.weights, fields["sha256"], files, fields["is_local"]),
             fields["stamps"],
         )
-    except (OSError, ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError):  # missing, damaged, or from another version
         return None

@@ -1,24 +1,26 @@
 """Tokens on disk: one float16 file for each image and readout, with a cap on the whole."""
 
 import hashlib
+import io
 import os
 import re
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import chain
+from functools import lru_cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 import numpy as np
 
+from fewsight.cache_entries import CHECKSUM_BYTES, read_entry, write_entry
 from fewsight.encoder import Hardware, Readout
 from fewsight.images import Preprocessing
-from fewsight.storage import DEFAULT_CACHE_GB, atomic_write, cache_folder
+from fewsight.partial_files import WORK_FILE, partial_file, remove, remove_leftovers
+from fewsight.storage import DEFAULT_CACHE_GB, cache_folder
 
-STORE_VERSION = 1  # raise it when the same settings would give other pixels or tokens
-HEADER_BYTES = 128
+STORE_VERSION = 2  # raise it when the same settings would give other pixels or tokens
+HEADER_BYTES = 128  # of a .npy file with few dimensions
+BYTES_BESIDE_TOKENS = HEADER_BYTES + CHECKSUM_BYTES
 
 
 class Store(NamedTuple):
@@ -28,14 +30,15 @@ class Store(NamedTuple):
 
 @contextmanager
 def open_store(cap_gb: float = DEFAULT_CACHE_GB, keep: bool = True) -> Iterator[Store]:
-    """The shared store or, without `keep`, an empty one that goes when the block ends."""
+    """Yield the shared store or, without `keep`, an empty one that goes when the block ends."""
     shared, cap = cache_folder("tokens"), int(cap_gb * 1e9)
     if keep:
         yield Store(shared, cap)
         return
     # Beside the shared store, as the system's temporary folder may be small or in memory.
-    with TemporaryDirectory(prefix="temporary-", dir=shared, ignore_cleanup_errors=True) as folder:
-        yield Store(Path(folder), cap)
+    with partial_file(shared / "temporary") as folder:
+        folder.mkdir(0o700)
+        yield Store(folder, cap)
 
 
 class Shelf(NamedTuple):
@@ -61,41 +64,54 @@ class Shelf(NamedTuple):
         return cls(min(store.root.glob(f"*_{key}"), default=new))
 
     def claim(self, digest: str) -> bool:
-        """Whether the entry exists. If so it now counts as just used."""
+        """Tell whether the entry exists. If so it now counts as just used."""
         try:
             os.utime(self.path(digest))
-        except FileNotFoundError:
+        except OSError:
             return False
         return True
 
     def read(self, digest: str) -> np.ndarray | None:
-        try:
-            return np.load(self.path(digest))
-        except (FileNotFoundError, ValueError, EOFError):  # evicted, or cut short by a power failure
-            self.path(digest).unlink(missing_ok=True)
+        """Return an image's tokens, read-only, or None if they are missing. A damaged entry is dropped."""
+        if (content := read_entry(self.path(digest))) is None:
+            with suppress(OSError):
+                remove(self.path(digest))
             return None
+        shape, dtype = _parse_header(bytes(content[:HEADER_BYTES]))
+        return np.frombuffer(content[HEADER_BYTES:], dtype).reshape(shape)
 
     def write(self, digest: str, tokens: np.ndarray) -> None:
-        with atomic_write(self.path(digest), durable=False) as partial, partial.open("wb") as file:
-            np.save(file, tokens)
+        """Store an image's tokens as a .npy file, followed by its checksum."""
+        np.save(file := io.BytesIO(), np.ascontiguousarray(tokens))
+        write_entry(self.path(digest), file.getbuffer())
 
     def path(self, digest: str) -> Path:
         return self.folder / f"{digest}.npy"
 
 
+@lru_cache
+def _parse_header(header: bytes) -> tuple[tuple[int, ...], np.dtype]:
+    """Parse each header once. The time that this saves pays for the checksums."""
+    np.lib.format.read_magic(file := io.BytesIO(header))
+    shape, _, dtype = np.lib.format.read_array_header_1_0(file)
+    return shape, dtype
+
+
 def make_room(store: Store, wanted: int, keep: set[Path]) -> int:
-    """Evict the least recently used entries until `wanted` more bytes fit. Gives the bytes that fit."""
+    """Evict the least recently used entries until `wanted` more bytes fit. Returns the bytes that fit."""
     entries = []
-    for path in chain(store.root.rglob("*.npy"), store.root.rglob("*.partial")):
-        with suppress(FileNotFoundError):  # another run may be evicting too
-            status = path.stat()
-            if path.suffix == ".npy" or status.st_mtime < time.time() - 3600:  # or it is being written
+    # The temporary store of another run has a cap of its own.
+    for folder in (folder for folder in store.root.iterdir() if not WORK_FILE.fullmatch(folder.name)):
+        remove_leftovers(folder)
+        for path in folder.rglob("*.npy"):
+            with suppress(FileNotFoundError):  # another run may be evicting too
+                status = path.stat()
                 entries.append((status.st_mtime_ns, status.st_size, path))
     room = store.cap - sum(size for _, size, _ in entries)
     for _, size, path in sorted(entries):
         if room >= wanted:
             break
         if path not in keep:
-            path.unlink(missing_ok=True)
+            remove(path)
             room += size
     return max(0, min(room, wanted))

@@ -9,7 +9,7 @@ from threading import Lock
 import numpy as np
 
 from fewsight.encoder import Readout, to_half
-from fewsight.episodes.store import HEADER_BYTES, Shelf, Store, make_room
+from fewsight.episodes.store import BYTES_BESIDE_TOKENS, Shelf, Store, make_room
 from fewsight.errors import warn
 from fewsight.progress import track
 from fewsight.storage import check_free_space
@@ -32,7 +32,7 @@ class Stored:
         self._encoding = Lock()  # episodes load from several threads, and the encoder is made on first use
 
     def load(self, numbers: Numbers) -> dict[Readout, np.ndarray]:
-        """(B, rows, D) in float16, for each readout. What the store lacks is encoded on the spot."""
+        """Return (B, rows, D) in float16 for each readout. What the store lacks is encoded on the spot."""
         rows = [{r: self._shelves[r].read(self._digests[number]) for r in self._wanted} for number in numbers]
         if absent := [i for i, row in enumerate(rows) if any(array is None for array in row.values())]:
             with self._encoding:
@@ -51,7 +51,7 @@ class Stored:
 
         stream = self._entries(missing)
         first = next(stream)  # it tells the size of an entry
-        sizes = {readout: array.nbytes + HEADER_BYTES for readout, array in first.items()}
+        sizes = {readout: array.nbytes + BYTES_BESIDE_TOKENS for readout, array in first.items()}
         all_bytes = len(missing) * sum(sizes.values())
         kept = list(sizes) if all_bytes <= min(store.cap, disk_usage(store.root).free) else self._wanted
         room = make_room(store, len(missing) * sum(sizes[readout] for readout in kept), in_use)

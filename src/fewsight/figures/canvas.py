@@ -2,12 +2,14 @@
 
 from pathlib import Path
 
+from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from fewsight.errors import FewsightError
 from fewsight.storage import atomic_write
 
 SUFFIXES = (".png", ".pdf", ".svg")
+_NO_DATE = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 def check_figure_path(path: Path, data: Path) -> None:
@@ -25,5 +27,8 @@ def literal(text: object) -> str:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    with atomic_write(path) as partial:
-        figure.savefig(partial, format=path.suffix[1:].lower(), dpi=150)
+    """Write the figure. A different one that is at the path is copied aside."""
+    kind = path.suffix[1:].lower()
+    # Without a date or random ids the same figure is the same file, so a rerun leaves no needless copy.
+    with atomic_write(path, keep_earlier=True) as partial, rc_context({"svg.hashsalt": "fewsight"}):
+        figure.savefig(partial, format=kind, dpi=150, metadata=_NO_DATE.get(kind))

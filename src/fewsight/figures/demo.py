@@ -6,6 +6,8 @@ from pathlib import Path
 from random import Random
 from typing import Any
 
+from PIL import Image
+
 from fewsight.classifier import Classifier
 from fewsight.classifier.prediction import COLUMNS
 from fewsight.classifier.writers import write_file
@@ -13,6 +15,7 @@ from fewsight.errors import FewsightError
 from fewsight.figures.contact_sheet import Tile, contact_sheet
 from fewsight.figures.drawings import SUBJECTS, draw
 from fewsight.progress import say
+from fewsight.storage import atomic_write
 
 EXAMPLES, IMAGES = 3, 6  # of each subject
 MARKER = ".fewsight-demo"
@@ -32,8 +35,7 @@ def run_demo(folder: Path, settings: Mapping[str, Any]) -> None:
     subjects = random.sample(list(SUBJECTS) * IMAGES, len(SUBJECTS) * IMAGES)
     truth = {folder / "images" / f"{number:02}.png": subject for number, subject in enumerate(subjects, 1)}
     for path, subject in (shown | truth).items():
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draw(subject, random).save(path)
+        _save(draw(subject, random), path)
     say(f"Drew {EXAMPLES} examples each of {', '.join(SUBJECTS)}, and {len(truth)} more pictures to label.")
 
     predictions = list(Classifier(**settings).fit(shown, shown.values()).classify(truth))
@@ -43,8 +45,13 @@ def run_demo(folder: Path, settings: Mapping[str, Any]) -> None:
         caption = f"{prediction.label} {prediction.confidence:.0%}"
         answers[str(prediction.label)].append(Tile(path, caption, wrong=prediction.label != subject))
     tiles = {subject: [Tile(path) for path in paths] for subject, paths in examples.items()}
-    contact_sheet(tiles, answers).save(folder / "contact-sheet.png")
+    _save(contact_sheet(tiles, answers), folder / "contact-sheet.png")
 
     right = sum(not tile.wrong for row in answers.values() for tile in row)
     say(f"{right} of {len(truth)} are right. See {folder / 'contact-sheet.png'} and {folder / 'labels.csv'}.")
     say(f"The same job by hand: fewsight predict {folder / 'examples'} {folder / 'images'}")
+
+
+def _save(picture: Image.Image, path: Path) -> None:
+    with atomic_write(path, keep_earlier=True) as partial:  # the user may have put in pictures of their own
+        picture.save(partial, "PNG")

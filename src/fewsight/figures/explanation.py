@@ -18,6 +18,7 @@ from fewsight.classifier.sources import open_sources
 from fewsight.errors import FewsightError, warn
 from fewsight.figures.canvas import literal
 from fewsight.figures.overlay import picture_seen, spotlight
+from fewsight.file_names import with_number
 from fewsight.images import OUTPUT_MARKER, UnreadableImage
 from fewsight.images.finding import holds_only_output
 from fewsight.progress import say, track
@@ -46,8 +47,7 @@ def explain_files(
             continue
         stem = Path(path).stem[:60]
         names[stem.casefold()] += 1
-        number = names[stem.casefold()]
-        target = folder / f"{stem}.why{f'-{number}' * (number > 1)}.png"
+        target = with_number(folder / f"{stem}.why.png", names[stem.casefold()])
         with atomic_write(target, keep_earlier=True) as partial:
             (folder / OUTPUT_MARKER).touch()  # so that these are never read back as input
             partial.write_bytes(_png(figure))

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from fewsight.images import UNKNOWN_FOLDER
 from fewsight.images.finding import Finder, real_path
+from fewsight.stamps import file_stamp
 from fewsight.workspace.names import INBOX, NAMESAKES, shown_name
 
 TRASH = Path(".fewsight/trash")
@@ -46,9 +47,7 @@ def _files(folder: Path, paths: Iterable[Path], label: str | None) -> dict[str, 
 
 
 def _id(path: Path) -> str:
-    try:
-        status = path.stat()
-        stamp = f"{status.st_size} {status.st_mtime_ns}"
-    except OSError:  # a broken link, which is listed as unreadable
-        stamp = ""
-    return hashlib.sha256(os.fsencode(f"{path} {stamp}")).hexdigest()[:16]
+    stamp = file_stamp(path)  # None for a broken link, which is listed as unreadable
+    # An id outlasts an edit and its undoing, which move the file away and back.
+    described = " ".join(map(str, stamp.across_moves if stamp else ()))
+    return hashlib.sha256(os.fsencode(f"{path} {described}")).hexdigest()[:16]

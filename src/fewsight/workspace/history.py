@@ -6,11 +6,13 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
+from itertools import chain
 from pathlib import Path
 
 from fewsight.errors import FewsightError
+from fewsight.partial_files import WORK_FILE, remove_leftovers
 from fewsight.storage import atomic_write
-from fewsight.workspace.names import free_path
+from fewsight.workspace.names import INBOX, free_path
 
 RECORD = "edit.json"
 
@@ -48,6 +50,10 @@ class Edit:
 class History:
     def __init__(self, root: Path, trash: Path) -> None:
         self._root, self._trash = root, trash
+        # A killed server may have been writing in either, in a folder that nothing writes to again.
+        for folder, _, names in chain(os.walk(trash), os.walk(root / INBOX)):
+            if any(map(WORK_FILE.fullmatch, names)):
+                remove_leftovers(Path(folder))
 
     @contextmanager
     def edit(self, description: str) -> Iterator[Edit]:

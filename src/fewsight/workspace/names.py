@@ -1,11 +1,11 @@
 """Names that come from a client, made safe to put on a disk."""
 
 import re
-from itertools import count
 from pathlib import Path, PurePath
 
 from fewsight.classifier.sorting import folder_name
 from fewsight.errors import FewsightError
+from fewsight.file_names import first_free, numbered_paths, with_number
 from fewsight.images.finding import is_junk
 
 MOST_BYTES = 200  # file systems allow 255, and a name may yet gain a number and a suffix
@@ -35,12 +35,10 @@ def safe_path(sent: str) -> PurePath:
 
 
 def numbered(path: Path, number: int) -> Path:
-    """A dropped image goes into a numbered folder instead, as the labels must name the user's own file."""
-    if number == 1:
-        return path
+    """Number a name. A dropped image gets a numbered folder, as the labels must name the user's own file."""
     inbox = next((folder for folder in path.parents if folder.parts[-2:] == INBOX.parts), None)
-    if inbox is None:
-        return path.with_stem(f"{path.stem}-{number}")
+    if inbox is None or number == 1:
+        return with_number(path, number)
     return inbox / f".{number}" / shown_name(path, inbox)
 
 
@@ -49,9 +47,8 @@ def shown_name(path: Path, folder: Path) -> str:
 
 
 def free_path(path: Path, taken: set[Path]) -> Path:
-    """The first of a.jpg, a-2.jpg and so on that is neither on the disk nor taken. It is then taken."""
-    candidates = (numbered(path, number) for number in count(1))
-    free = next(each for each in candidates if not (each in taken or each.exists() or each.is_symlink()))
+    """Take the first of a.jpg, a-2.jpg and so on that is neither on the disk nor taken already."""
+    free = first_free(each for each in numbered_paths(path, numbered) if each not in taken)
     taken.add(free)
     return free
 

@@ -1,10 +1,11 @@
 """Files that a client sent, and which of them are worth keeping."""
 
 from collections.abc import Iterable
-from itertools import count, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
+from fewsight.file_names import numbered_paths
 from fewsight.images import Preprocessing, UnreadableImage, formats, load_pixels, stored_size
 from fewsight.images.finding import is_junk
 from fewsight.images.opening import TOO_LARGE
@@ -24,7 +25,7 @@ class Upload(NamedTuple):
 
     def is_kept_at(self, path: Path) -> bool:
         """Whether this very file is there already, perhaps under a number."""
-        namesakes = takewhile(Path.is_file, (numbered(path, number) for number in count(1)))
+        namesakes = takewhile(Path.is_file, numbered_paths(path, numbered))
         return any(namesake.read_bytes() == self.content for namesake in namesakes)
 
     @property
