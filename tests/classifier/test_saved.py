@@ -111,7 +111,8 @@ def test_classifiers_of_different_methods_do_not_merge(saved, tiny):
 
 def test_a_file_in_format_1_opens_whole():
     """The file was written by the first release, and must never be made again."""
-    settings, examples, unknown_above, head, run = read(Path(__file__).with_name("format-1.fewsight"))
+    stored = Path(__file__).parents[1] / "released" / "format-1" / "mixed-copies.fewsight"
+    settings, examples, unknown_above, head, run = read(stored)
     assert (settings.method, settings.options["m"], settings.preset) == ("cpes", 2, "fast")
     assert (settings.readouts, settings.preprocessing.size) == (["descriptors", "tokens-0-left"], 112)
     assert [(e.label, e.name, [part.shape for part in e.features]) for e in examples] == [
