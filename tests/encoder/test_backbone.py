@@ -194,7 +194,7 @@ def test_a_damaged_record_is_made_again(tmp_path, empty_cache, damage):
         ("resnet18.a1_in1k", "not a plain ViT"),
         ("swin_tiny_patch4_window7_224", "not a plain ViT"),
         ("vit_small_patch16_dinov3.lvd1689m", "not a plain ViT"),
-        ("vit_base_patch16_siglip_224.webli", "not a plain ViT"),
+        ("vit_base_patch16_siglip_gap_224.webli", "not a plain ViT"),
         ("deit_tiny_distilled_patch16_224.fb_in1k", "not a plain ViT"),
         ("checkpoint.pth", "does not exist"),
         ("private/checkpoint.pth.tar", "does not exist"),

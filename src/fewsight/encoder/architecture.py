@@ -16,7 +16,12 @@ from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor
 
 from fewsight.encoder.model_files import read_settings
-from fewsight.encoder.transformers_format import timm_arguments, transformers_statistics
+from fewsight.encoder.transformers_format import (
+    SIGLIP_STATISTICS,
+    is_siglip,
+    timm_arguments,
+    transformers_statistics,
+)
 from fewsight.errors import FewsightError
 
 GENERIC_VIT = "vit_base_patch16_224"  # sets only sizes, all of which the arguments override
@@ -69,6 +74,8 @@ def _from_config(config: Path, preprocessor: Path | None) -> Architecture:
         else:
             model, arguments = GENERIC_VIT, timm_arguments(settings)
             statistics = transformers_statistics(read_settings(preprocessor)) if preprocessor else {}
+            if is_siglip(settings):
+                statistics = SIGLIP_STATISTICS | statistics
             antialias = settings["model_type"] == "dinov2_with_registers"  # as transformers does
         mean = tuple(map(float, statistics.get("mean", IMAGENET_DEFAULT_MEAN)))
         std = tuple(map(float, statistics.get("std", IMAGENET_DEFAULT_STD)))
@@ -139,8 +146,8 @@ def position_resampling(architecture: Architecture) -> dict[str, Any]:
 def empty_vit(architecture: Architecture, size: int = 224) -> VisionTransformer:
     """On the meta device, so that no memory is filled and no random number is drawn."""
     not_plain = FewsightError(
-        f"{architecture.model} is not a plain ViT with a CLS token and learned positions, which fewsight "
-        "needs. DINOv2, DINO, MAE and DeiT III models are."
+        f"{architecture.model} is not a plain ViT with learned positions and a CLS token or an attention "
+        "pool, which fewsight needs. DINOv2, DINO, MAE, DeiT III and SigLIP models are."
     )
     # RADIO is in timm's ViT module, but has several CLS tokens and its own rules for positions.
     if (
@@ -152,6 +159,8 @@ def empty_vit(architecture: Architecture, size: int = 224) -> VisionTransformer:
     arguments.update(img_size=size, num_classes=0, weight_init="skip")
     if eps := arguments.pop("norm_eps", None):
         arguments["norm_layer"] = partial(LayerNorm, eps=eps)
+    if "siglip" in architecture.model:  # as it was trained, though timm gives some of them the exact GELU
+        arguments.setdefault("act_layer", "gelu_tanh")
     if arguments.pop("swiglu", False):
         arguments |= {"mlp_layer": SwiGLUPacked, "act_layer": "silu"}
     try:
@@ -173,6 +182,6 @@ def _is_plain(model: torch.nn.Module) -> bool:
         type(model) is VisionTransformer
         and type(model.patch_embed) is PatchEmbed
         and {type(block) for block in model.blocks} == {Block}
-        and model.cls_token is not None
+        and (model.has_class_token or (model.global_pool == "map" and not model.num_prefix_tokens))
         and model.pos_embed is not None
     )

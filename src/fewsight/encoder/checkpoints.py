@@ -4,17 +4,18 @@ import argparse
 import math
 import pickle
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy._core.multiarray import scalar as numpy_scalar
-from safetensors.torch import load_file
+from safetensors import safe_open
 from torch import Tensor
 
 from fewsight.encoder.provenance import HEAD_PREFIX, read_provenance
-from fewsight.encoder.transformers_format import has_transformers_names, to_timm_names
+from fewsight.encoder.transformers_format import SIGLIP_NOT_VISION, has_transformers_names, to_timm_names
 from fewsight.errors import FewsightError, listing
 
 # Training scripts save their arguments and NumPy metrics beside the weights.
@@ -62,6 +63,8 @@ class Checkpoint(NamedTuple):
 def read_checkpoint(weights: Path, cpea_head: Path | None = None) -> Checkpoint:
     contents = _read(weights)
     state = _tensors(contents)
+    is_imaformer, temperature = {"epoch_index", "best_prec1"} <= contents.keys(), contents.get("temp_sim")
+    del contents  # lets go of each tensor as it is replaced
     if needs_config := has_transformers_names(state):
         state = to_timm_names(state)
     own_head = {
@@ -71,23 +74,34 @@ def read_checkpoint(weights: Path, cpea_head: Path | None = None) -> Checkpoint:
     if broken := [key for key, tensor in state.items() if not tensor.sum().isfinite()]:
         raise FewsightError(f"{weights} is damaged: it has NaN or infinite values in {listing(broken, 3)}.")
 
-    head, is_imaformer = None, {"epoch_index", "best_prec1"} <= contents.keys()
+    head = None
     if (run := read_provenance(weights)) and run.method and run.ready:
         head = TrainedHead(run.method, own_head)
     elif is_imaformer:
         head = TrainedHead("imaformer", {})
     elif cpea_head:
         head = _cpea_head(cpea_head)
-    elif "temp_sim" in contents:
-        head = _fewture_head(contents["temp_sim"], weights)
+    elif temperature is not None:
+        head = _fewture_head(temperature, weights)
     statistics = IMAFORMER_STATISTICS if is_imaformer else {}
     return Checkpoint(_from_dinov2(state), statistics, head, needs_config)
+
+
+def read_tensors(path: Path, is_wanted: Callable[[str], bool]) -> dict[str, Tensor]:
+    """Copy some of a safetensors file's tensors, so that overwriting the file cannot change them."""
+
+    def read(name: str) -> Tensor:
+        with safe_open(path, "pt") as file:  # mapped anew each time, or all would be in memory twice
+            return file.get_tensor(name).clone()
+
+    with safe_open(path, "pt") as file:
+        return {name: read(name) for name in filter(is_wanted, file.keys())}
 
 
 def _read(path: Path) -> dict[str, Any]:
     try:
         if path.suffix.lower() == ".safetensors":
-            return load_file(path)
+            return read_tensors(path, lambda name: not name.startswith(SIGLIP_NOT_VISION))
         with torch.serialization.safe_globals(SAFE_GLOBALS):
             contents = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
@@ -107,7 +121,11 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _tensors(contents: dict[str, Any]) -> dict[str, Tensor]:
     found = next((contents[key] for key in CONTAINERS if isinstance(contents.get(key), dict)), contents)
-    state = {str(key): value.detach().float() for key, value in found.items() if isinstance(value, Tensor)}
+    state = {
+        str(key): value.detach().float()
+        for key, value in found.items()
+        if isinstance(value, Tensor) and not str(key).startswith(SIGLIP_NOT_VISION)
+    }
     if not has_transformers_names(state):  # there, "encoder." is part of the name
         for prefix in PREFIXES:
             state = {key.removeprefix(prefix): tensor for key, tensor in state.items()}

@@ -1,19 +1,26 @@
-"""The CPU runtime: the torch graph, compiled once by OpenVINO and cached."""
+"""The CPU runtime: a torch module, compiled once by OpenVINO and cached."""
 
 import hashlib
 import platform
-import warnings
+import tempfile
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from filelock import FileLock
 
+from fewsight.cache_entries import read_entry, write_entry
 from fewsight.encoder.backbone import Backbone
+from fewsight.encoder.child_process import in_child_process
 from fewsight.encoder.lean_openvino import ov
+from fewsight.encoder.narrow_weights import as_bfloat16, as_int8, narrow_weights
 from fewsight.encoder.readout import GRAPH_VERSION, Readout
 from fewsight.progress import working
-from fewsight.storage import atomic_write, cache_folder
+from fewsight.storage import cache_folder
 from fewsight.threads import thread_limit
 
 
@@ -30,35 +37,55 @@ def cpu_has_bfloat16() -> bool:
     return "BF16" in cpu_capabilities()
 
 
-class CompiledRuntime:
-    """Each core encodes one image at a time, which is faster than sharing a batch between cores."""
+class Recipe(NamedTuple):
+    convert: Callable[[], ov.Model]  # needs torch
+    narrow: Callable[[np.ndarray], ov.Node] | None  # how to store the matrices, if not in float32
 
-    def __init__(self, backbone: Backbone, size: int, readouts: Sequence[Readout], precision: str) -> None:
+
+class CompiledGraph:
+    """Each core encodes one input at a time, which is faster than sharing a batch between cores."""
+
+    def __init__(self, name: str, made_from: object, recipe: Recipe, settings: dict[str, object]) -> None:
+        """Load the cached graph, or compile it. The repr of `made_from` must tell it from any other."""
         self._idle: list[ov.InferRequest] = []  # shared between calls and threads
-        settings: dict[str, object] = {
+        settings = settings | {
             "PERFORMANCE_HINT": "THROUGHPUT",
-            "INFERENCE_PRECISION_HINT": "bf16" if precision != "float32" and cpu_has_bfloat16() else "f32",
             "ENABLE_CPU_PINNING": False,  # the cores are shared with the decoders, and with other programs
         }
-        made_from = (backbone.sha256, size, precision, [readout.name for readout in readouts], GRAPH_VERSION)
         made_for = (settings, ov.get_version(), platform.machine(), cpu_capabilities())
-        key = hashlib.sha256(repr((made_from, made_for)).encode()).hexdigest()[:32]
+        key = hashlib.sha256(repr((made_from, GRAPH_VERSION, made_for)).encode()).hexdigest()[:32]
         if threads := thread_limit():  # not in the key: one graph serves any number
             settings["INFERENCE_NUM_THREADS"] = threads
-        path = cache_folder("graphs") / f"{key}.blob"
-        try:
-            # The model reads its weights from this mapping for as long as it lives.
-            self._blob = ov.Tensor(np.memmap(path, np.uint8, mode="c"), shared_memory=True)
-            self._model = _core().import_model(self._blob, "CPU", settings)
-        except (FileNotFoundError, ValueError, RuntimeError):  # not cached yet, or damaged
-            with working(f"Compiling {backbone.name} for this CPU (once)"):
-                self._model = _core().compile_model(
-                    _convert(backbone, size, readouts, precision), "CPU", settings
-                )
-                with atomic_write(path) as partial:
-                    partial.write_bytes(self._model.export_model().getbuffer())
+        path = cache_folder("graphs") / f"{key}.graph"
+        if not self._load(path, settings):
+            # Processes that start together take turns, and the later ones find the graph made.
+            with working(f"Compiling {name} for this CPU (once)"), FileLock(cache_folder("locks") / key):
+                if not self._load(path, settings):
+                    self._compile(recipe, path, settings)
         # Twice as many requests as streams, so that a core never waits for Python.
         self._most_running = 2 * self._model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
+
+    def _load(self, path: Path, settings: dict[str, object]) -> bool:
+        content = read_entry(path, mapped=True)
+        if content is None:
+            return False
+        try:
+            blob = ov.Tensor(np.frombuffer(content, np.uint8), shared_memory=True)
+            self._model = _core().import_model(blob, "CPU", settings)
+        except RuntimeError:  # the mapping ends here, so that Windows lets the file be replaced
+            return False
+        self._blob = blob  # the model reads its weights from it for as long as it lives
+        return True
+
+    def _compile(self, recipe: Recipe, path: Path, settings: dict[str, object]) -> None:
+        """Convert and compile in a process each, so that their needs for memory do not add up."""
+        # OpenVINO reports a full disk as a RuntimeError.
+        with suppress(OSError, RuntimeError), tempfile.TemporaryDirectory() as folder:
+            converted = Path(folder) / "model.xml"
+            in_child_process(lambda: ov.save_model(recipe.convert(), converted, compress_to_fp16=False))
+            in_child_process(lambda: _store(_core().read_model(converted), recipe, path, settings))
+        if not self._load(path, settings):  # it could not be stored
+            self._model = _compiled(recipe.convert(), recipe, settings)
 
     def run(self, images: Iterable[np.ndarray | None]) -> Iterator[list[np.ndarray] | None]:
         running: deque[ov.InferRequest | None] = deque()
@@ -91,19 +118,43 @@ class CompiledRuntime:
             return self._model.create_infer_request()
 
 
-def _convert(backbone: Backbone, size: int, readouts: Sequence[Readout], precision: str) -> ov.Model:
-    import torch
+class CompiledRuntime(CompiledGraph):
+    """A ViT with its readouts, for (H, W, 3) uint8 images."""
 
-    from fewsight.encoder.graph import Graph
-    from fewsight.encoder.vit import load_network
+    def __init__(self, backbone: Backbone, size: int, readouts: Sequence[Readout], precision: str) -> None:
+        in_bfloat16 = precision != "float32" and cpu_has_bfloat16()
 
-    graph = Graph(load_network(backbone, size), readouts).conditioned()
-    example = torch.zeros(1, size, size, 3, dtype=torch.uint8)
-    with torch.no_grad(), warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # the tracer warns of each shape that it fixes, and all are fixed
-        model = ov.convert_model(graph, example_input=example, input=[list(example.shape)])
-        if precision != "int8":
-            return model
-        from fewsight.encoder.quantised import quantise
+        def convert() -> ov.Model:
+            from fewsight.encoder.conversion import convert_vision
 
-        return quantise(model, graph, size, may_saturate=not cpu_has_bfloat16())
+            return convert_vision(backbone, size, readouts, precision == "int8", may_saturate=not in_bfloat16)
+
+        recipe = Recipe(convert, as_bfloat16 if in_bfloat16 and precision != "int8" else None)
+        made_from = (backbone.sha256, size, precision, [readout.name for readout in readouts])
+        settings: dict[str, object] = {"INFERENCE_PRECISION_HINT": "bf16" if in_bfloat16 else "f32"}
+        super().__init__(backbone.name, made_from, recipe, settings)
+
+
+class CompiledText(CompiledGraph):
+    """SigLIP's text side. Its weights are int8 at every precision, as loading them is half of its work."""
+
+    def __init__(self, backbone: Backbone) -> None:
+        def convert() -> ov.Model:
+            from fewsight.encoder.conversion import convert_text
+
+            return convert_text(backbone)
+
+        assert backbone.files.config
+        made_from = (backbone.sha256, "text", backbone.files.config.read_bytes())
+        settings = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 32}
+        super().__init__(f"the text side of {backbone.name}", made_from, Recipe(convert, as_int8), settings)
+
+
+def _compiled(model: ov.Model, recipe: Recipe, settings: dict[str, object]) -> ov.CompiledModel:
+    if recipe.narrow:
+        narrow_weights(model, recipe.narrow)
+    return _core().compile_model(model, "CPU", settings)
+
+
+def _store(model: ov.Model, recipe: Recipe, path: Path, settings: dict[str, object]) -> None:
+    write_entry(path, _compiled(model, recipe, settings).export_model().getbuffer())

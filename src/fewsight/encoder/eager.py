@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from fewsight.batches import batched
-from fewsight.encoder.graph import Graph
 from fewsight.encoder.hardware import Hardware
 
 
@@ -18,7 +17,7 @@ class _Started(NamedTuple):
 
 
 class EagerRuntime:
-    def __init__(self, graph: Graph, hardware: Hardware) -> None:
+    def __init__(self, graph: torch.nn.Module, hardware: Hardware) -> None:
         self._graph = graph.eval().to(hardware.device)
         self._hardware = hardware
 

@@ -4,25 +4,88 @@ import hashlib
 import re
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-import huggingface_hub as hub
-from huggingface_hub import errors as hub_errors
-
-from fewsight.encoder.architecture import registered_model, stated_architecture
-from fewsight.encoder.model_files import CONFIG, PREPROCESSOR, WEIGHTS, ModelFiles, read_settings
+from fewsight.encoder.model_files import (
+    CONFIG,
+    PREPROCESSOR,
+    TOKENIZER,
+    TOKENIZER_CONFIG,
+    WEIGHTS,
+    ModelFiles,
+    read_settings,
+)
 from fewsight.errors import FewsightError
 from fewsight.progress import say
 
 SECONDS_TO_ANSWER = 10
 
 
+class BackboneUnavailable(FewsightError):
+    """A backbone's files are not on this machine, and could not be downloaded."""
+
+
+class Pin(NamedTuple):
+    revision: str
+    sizes: dict[str, int]  # of each file that is needed, in bytes
+
+
+# A saved classifier needs the very weights that it was made with, so the presets' do not follow a branch.
+PINS = {
+    "timm/vit_small_patch14_reg4_dinov2.lvd142m": Pin(
+        "c04b5193082a8d5b0c4856c7937384a48136c5de", {WEIGHTS[0]: 88_245_200}
+    ),
+    "timm/vit_base_patch14_reg4_dinov2.lvd142m": Pin(
+        "3b06466a5548c52b8b98822e1390987695fcbf82", {WEIGHTS[0]: 346_344_168}
+    ),
+    "google/siglip-base-patch16-224": Pin(
+        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
+        {
+            WEIGHTS[0]: 812_672_320,
+            CONFIG: 432,
+            PREPROCESSOR: 368,
+            TOKENIZER: 2_399_357,
+            TOKENIZER_CONFIG: 711,
+        },
+    ),
+    "google/siglip2-base-patch16-224": Pin(
+        "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+        {
+            WEIGHTS[0]: 1_500_800_904,
+            CONFIG: 253,
+            PREPROCESSOR: 394,
+            TOKENIZER: 34_363_039,
+            TOKENIZER_CONFIG: 47_164,
+        },
+    ),
+}
+
+
+def download_size(name: str) -> int:
+    """Count the bytes still to be downloaded for a pinned backbone, without asking the hub."""
+    repository = name if "/" in name else f"timm/{name}"
+    missing = (
+        size for filename, size in PINS[repository].sizes.items() if not _in_cache(repository, filename)
+    )
+    return sum(missing)
+
+
 def hub_files(name: str) -> ModelFiles:
     """Takes "owner/repository" or a timm name. The architecture is checked before any weights are fetched."""
+    from fewsight.encoder.architecture import registered_model, stated_architecture
+
     if "/" in name:
         config = _require(name, CONFIG)
         stated_architecture(config)
-        preprocessor = None if "architecture" in read_settings(config) else _fetch(name, PREPROCESSOR)
-        return ModelFiles(_require(name, *WEIGHTS), config, preprocessor)
+        settings = read_settings(config)
+        has_text = settings.get("model_type") == "siglip"
+        return ModelFiles(
+            config=config,
+            preprocessor=None if "architecture" in settings else _fetch(name, PREPROCESSOR),
+            weights=_require(name, *WEIGHTS),
+            tokenizer=_fetch(name, TOKENIZER) if has_text else None,
+            tokenizer_config=_fetch(name, TOKENIZER_CONFIG) if has_text else None,
+        )
 
     stated_architecture(name)
     registered = registered_model(name)
@@ -41,14 +104,24 @@ def _require(repository: str, *filenames: str) -> Path:
         for filename in filenames:
             if path := find(repository, filename):
                 return path
-    raise FewsightError(f"The hub repository {repository} has no {' or '.join(filenames)}.")
+    raise BackboneUnavailable(f"The hub repository {repository} has no {' or '.join(filenames)}.")
+
+
+def _revision(repository: str) -> str:
+    return PINS[repository].revision if repository in PINS else "main"
+
+
+def _in_cache(repository: str, filename: str) -> Path | None:
+    """Find a file in the hub's cache. One that was downloaded from a branch is filed under its commit."""
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(repository, filename, revision=_revision(repository))
+    return Path(found).absolute() if isinstance(found, str) else None
 
 
 def _cached(repository: str, filename: str) -> Path | None:
-    found = hub.try_to_load_from_cache(repository, filename)
-    if not isinstance(found, str):
+    if (path := _in_cache(repository, filename)) is None:
         return None
-    path = Path(found).absolute()
     # The cache links each file to a blob that is named by its checksum.
     if path.is_symlink() and not _keep_if_intact(path, path.readlink().name):
         say(f"The cached {filename} of {repository} failed its checksum, and was discarded.")
@@ -58,9 +131,13 @@ def _cached(repository: str, filename: str) -> Path | None:
 
 def _fetch(repository: str, filename: str) -> Path | None:
     """None if the repository has no such file."""
+    import huggingface_hub as hub
+    from huggingface_hub import errors as hub_errors
+
     if path := _cached(repository, filename):
         return path
-    if hub.try_to_load_from_cache(repository, filename) is hub._CACHED_NO_EXIST:
+    revision = _revision(repository)
+    if hub.try_to_load_from_cache(repository, filename, revision=revision) is hub._CACHED_NO_EXIST:
         return None
     try:
         # Asked first and once, since hf_hub_download retries for a long time when there is no network.
@@ -68,31 +145,32 @@ def _fetch(repository: str, filename: str) -> Path | None:
         with suppress(
             hub_errors.RemoteEntryNotFoundError
         ):  # the download then notes the absence in the cache
-            listed = hub.get_hf_file_metadata(hub.hf_hub_url(repository, filename), timeout=SECONDS_TO_ANSWER)
+            url = hub.hf_hub_url(repository, filename, revision=revision)
+            listed = hub.get_hf_file_metadata(url, timeout=SECONDS_TO_ANSWER)
             checksum = listed.etag or ""
             if listed.commit_hash is None:
                 raise hub_errors.FileMetadataError("something other than the hub answered")
             if not filename.endswith(".json"):
                 say(f"Downloading {repository} ({(listed.size or 0) / 1e6:.0f} MB)")
-        path = Path(hub.hf_hub_download(repository, filename)).absolute()
+        path = Path(hub.hf_hub_download(repository, filename, revision=revision)).absolute()
     except hub_errors.RemoteEntryNotFoundError:
         return None
     except hub_errors.GatedRepoError as error:
-        raise FewsightError(
+        raise BackboneUnavailable(
             f"{repository} is gated: ask for access on the hub, then `hf auth login`."
         ) from error
     except (hub_errors.RepositoryNotFoundError, hub_errors.HFValidationError) as error:
-        raise FewsightError(
+        raise BackboneUnavailable(
             f"The backbone '{repository}' is not a file, a folder or a hub repository that you can read."
         ) from error
     except Exception as error:  # the hub's HTTP library, and so its errors, differ between releases
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise FewsightError(
+        raise BackboneUnavailable(
             f"{filename} of {repository} is not cached, and could not be downloaded ({cause}). "
             f"Check the connection, or copy it from huggingface.co/{repository} and pass --backbone FILE."
         ) from error
     if not _keep_if_intact(path, checksum):
-        raise FewsightError(
+        raise BackboneUnavailable(
             f"The download of {filename} from {repository} failed its checksum, and was discarded. "
             "A proxy or a sign-in page may have answered in the hub's place."
         )

@@ -11,7 +11,10 @@ from fewsight.errors import FewsightError
 
 CONFIG = "config.json"
 PREPROCESSOR = "preprocessor_config.json"
+TOKENIZER = "tokenizer.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
 WEIGHTS = ("model.safetensors", "pytorch_model.bin")  # in order of preference
+TOKEN_TABLE = "text_model.embeddings.token_embedding.weight"  # in the weights of a SigLIP with a text side
 CHECKPOINT_SUFFIXES = (".safetensors", ".pth", ".pt", ".bin", ".tar", ".ckpt")
 CPEA_HEAD_ENDING = "_dense_predict.pth"
 
@@ -25,10 +28,12 @@ class ModelFiles:
     preprocessor: Path | None = None
     head: Path | None = None
     timm_name: str | None = None
+    tokenizer: Path | None = None
+    tokenizer_config: Path | None = None
 
     @property
     def paths(self) -> list[Path]:
-        return [path for path in (self.weights, self.config, self.preprocessor, self.head) if path]
+        return [value for value in vars(self).values() if isinstance(value, Path)]
 
 
 def is_local(name: str | os.PathLike[str]) -> bool:
@@ -56,7 +61,13 @@ def local_files(path: Path) -> ModelFiles:
     if not path.is_file():
         raise FewsightError(f"The backbone file {path} does not exist.")
     if path.name in WEIGHTS and (config := _beside(path, CONFIG)):
-        return ModelFiles(path, config, _beside(path, PREPROCESSOR))
+        return ModelFiles(
+            path,
+            config,
+            _beside(path, PREPROCESSOR),
+            tokenizer=_beside(path, TOKENIZER),
+            tokenizer_config=_beside(path, TOKENIZER_CONFIG),
+        )
     if path.name.endswith(CPEA_HEAD_ENDING):
         encoder = path.with_name(path.name.removesuffix(CPEA_HEAD_ENDING) + ".pth")
         if not encoder.is_file():

@@ -1,7 +1,6 @@
 """The ViT's linear layers in int8, calibrated on generated pictures, so that no user's image shapes it."""
 
 import logging
-import re
 from collections import Counter
 from contextlib import redirect_stdout
 from io import StringIO
@@ -13,6 +12,7 @@ import torch
 from PIL import Image, ImageDraw, ImageFilter
 
 from fewsight.encoder.graph import Graph
+from fewsight.encoder.narrow_weights import linear_layers
 
 PICTURES = 16
 SHARE_LEFT_IN_FLOAT = 1 / 6  # of the MLPs' second layers: those with the largest inputs
@@ -22,12 +22,7 @@ SMOOTHING = 0.5  # how much of the activations' range is moved into the weights
 def quantise(model: ov.Model, graph: Graph, size: int, may_saturate: bool) -> ov.Model:
     """may_saturate: without VNNI, sums of 8-bit products overflow unless the weights have 7 bits."""
     pictures = np.stack([_scattered_discs(size, seed) for seed in range(PICTURES)])
-    sensitive = [f"blocks.{number}.mlp.fc2" for number in _loudest_blocks(graph, pictures[:4])]
-
-    def is_quantised(name: str) -> bool:
-        layer = re.search(r"blocks\.\d+\.(attn\.(qkv|proj)|mlp\.fc\d)", name)
-        return layer is not None and layer[0] not in sensitive
-
+    quantised = _nodes_of(model, _quantised_layers(graph, pictures[:4]))
     products = ("MatMul", "Convolution", "ScaledDotProductAttention")
     names = [op.get_friendly_name() for op in model.get_ordered_ops() if op.get_type_name() in products]
     logging.getLogger("torch.utils.cpp_extension").setLevel(logging.ERROR)  # NNCF's import looks for CUDA
@@ -41,13 +36,27 @@ def quantise(model: ov.Model, graph: Graph, size: int, may_saturate: bool) -> ov
             subset_size=PICTURES,
             model_type=nncf.ModelType.TRANSFORMER,
             ignored_scope=nncf.IgnoredScope(
-                [name for name in names if not is_quantised(name)], validate=False
+                [name for name in names if name not in quantised], validate=False
             ),
             advanced_parameters=nncf.AdvancedQuantizationParameters(
                 overflow_fix=nncf.OverflowFix.ENABLE if may_saturate else nncf.OverflowFix.DISABLE,
                 smooth_quant_alphas=nncf.AdvancedSmoothQuantParameters(matmul=SMOOTHING),
             ),
         )
+
+
+def _quantised_layers(graph: Graph, pictures: np.ndarray) -> list[torch.nn.Linear]:
+    blocks: Any = graph.vit.blocks
+    sensitive = [blocks[number].mlp.fc2 for number in _loudest_blocks(graph, pictures)]
+    return [one for one in blocks.modules() if isinstance(one, torch.nn.Linear) and one not in sensitive]
+
+
+def _nodes_of(model: ov.Model, layers: list[torch.nn.Linear]) -> set[str]:
+    """Name the nodes that compute these layers. They are known by their weights, as names are not kept."""
+    first_rows = {layer.weight[0].detach().numpy().tobytes() for layer in layers}
+    return {
+        node.get_friendly_name() for node, matrix in linear_layers(model) if matrix[0].tobytes() in first_rows
+    }
 
 
 def _loudest_blocks(graph: Graph, pictures: np.ndarray) -> list[int]:

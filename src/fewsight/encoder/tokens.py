@@ -5,14 +5,18 @@ from dataclasses import dataclass
 from timm.models import VisionTransformer
 from torch import Tensor
 
+from fewsight.errors import FewsightError
+
 
 @dataclass(frozen=True)
 class Tokens:
-    sequence: Tensor  # (B, 1 + R + M, D): CLS, registers, patches
-    prefix: int  # 1 + R
+    sequence: Tensor  # (B, prefix + M, D): CLS, registers, patches
+    prefix: int  # 1 + R, or 0 in SigLIP, which has patches alone
 
     @property
     def cls(self) -> Tensor:
+        if not self.prefix:
+            raise FewsightError("This backbone has no CLS token to read.")
         return self.sequence[:, 0]  # (B, D)
 
     @property
@@ -44,6 +48,20 @@ class Trunk:
             self._after[done + 1] = self.vit.blocks[done](self._after[done])
         return Tokens(self._after[depth], self.vit.num_prefix_tokens)
 
+    def pooled(self) -> Tensor:
+        """Give the image's (B, D) embedding: the normed CLS token, or else the attention pool's output."""
+        tokens = final_norm(self.vit, self.at(self.depth))
+        return tokens.cls if self.vit.has_class_token else self.vit.pool(tokens.sequence)
+
 
 def final_norm(vit: VisionTransformer, tokens: Tokens) -> Tokens:
     return Tokens(vit.norm(tokens.sequence), tokens.prefix)
+
+
+def require_cls_token(vit: VisionTransformer, purpose: str) -> None:
+    """Refuse a ViT that has no CLS token. `purpose` begins the message, as in "The method 'cpes'"."""
+    if not vit.has_class_token:
+        raise FewsightError(
+            f"{purpose} needs a CLS token, and SigLIP backbones have none. "
+            "Choose a backbone that has one, such as DINOv2, DINO or MAE."
+        )

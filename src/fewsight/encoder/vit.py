@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from timm.models.vision_transformer import VisionTransformer, checkpoint_filter_fn
-from torch import Tensor
+from torch import Tensor, nn
 
 from fewsight.encoder.architecture import (
     Architecture,
@@ -17,7 +17,7 @@ from fewsight.encoder.checkpoints import Checkpoint, TrainedHead, read_checkpoin
 from fewsight.encoder.model_files import ModelFiles
 from fewsight.errors import FewsightError, listing
 
-__all__ = ["Network", "TrainedHead", "load_network"]
+__all__ = ["Network", "TrainedHead", "load_network", "load_weights"]
 
 
 class Network(NamedTuple):
@@ -55,7 +55,12 @@ def _fill(vit: VisionTransformer, state: dict[str, Tensor], architecture: Archit
         state = checkpoint_filter_fn(state, vit, **position_resampling(architecture))
     except (RuntimeError, ValueError, LookupError) as error:
         raise FewsightError(f"Its position or patch embedding does not fit the model: {error}") from error
-    wanted = vit.state_dict()
+    load_weights(vit, state)
+
+
+def load_weights(module: nn.Module, state: dict[str, Tensor]) -> None:
+    """Fill a module that was built on the meta device, and refuse any tensor that does not fit."""
+    wanted = module.state_dict()
     mismatches = {
         "missing": [key for key in wanted if key not in state],
         "unexpected": [key for key in state if key not in wanted],
@@ -65,5 +70,4 @@ def _fill(vit: VisionTransformer, state: dict[str, Tensor], architecture: Archit
     }
     if problems := [f"{kind}: {listing(keys, 3)}" for kind, keys in mismatches.items() if keys]:
         raise FewsightError(f"Its weights do not fit a plain ViT ({'; '.join(problems)}).")
-    # Copied, as safetensors maps its file: overwriting that must not change or crash a loaded model.
-    vit.load_state_dict({key: tensor.contiguous().clone() for key, tensor in state.items()}, assign=True)
+    module.load_state_dict({key: tensor.contiguous() for key, tensor in state.items()}, assign=True)
