@@ -114,8 +114,12 @@ def test_an_output_without_guesses_gives_the_rows_that_show_a_persons_hand(run, 
     assert fit("labels.csv")[0] == [("000.png", "c"), ("010.png", rows[0]["label"]), ("011.png", "b")]
 
 
-def test_a_label_typed_beside_a_suggestions_guess_counts_even_if_they_agree(run, fit):
-    save([{"path": f"images/{name}/010.png", "label": name, "guess": "a"} for name in "ab"])
+@pytest.mark.parametrize("columns", ["path label guess", "benefit confidence guess label path"])
+def test_a_label_typed_beside_a_suggestions_guess_counts_even_if_they_agree(run, fit, columns):
+    rows = [
+        {"path": f"images/{name}/010.png", "label": name, "guess": "a", "confidence": 0.5} for name in "ab"
+    ]
+    save(rows, columns.split())
     assert fit("labels.csv")[0] == [("010.png", "a"), ("010.png", "b")]
 
 
@@ -164,7 +168,7 @@ def test_an_output_in_a_subfolder_reads_back_from_elsewhere(
     assert "fit both" in run("fit", tmp_path / "out/x.csv", "-o", "x.fewsight").err
 
 
-@pytest.mark.parametrize("odd", ["field.", "ｆｉｅｌｄ", "Field", "field\u200b"])
+@pytest.mark.parametrize("odd", ["field.", "ｆｉｅｌｄ", "Field", "field\u200b", "field\u00ad."])
 def test_another_spelling_makes_no_new_class_and_is_named(run, fit, odd):
     Path("examples/a").rename("examples/field")
     fit("examples")

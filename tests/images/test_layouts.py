@@ -160,5 +160,9 @@ def test_real_examples_that_look_or_sound_like_masks_are_kept():
         *(shape(name) for name in ("outline/1.png", "glyph/1.png", "glyph/1_bold.png", "glyph/1.bmp")),
         *(shape(name) for name in ("bare/sketch.png", "bare/1_2.png", "bare/label_7.png")),
         shape("bare/ann_signature.png", size=(200, 40)),
+        shape("bare/label/barcode.png"),
+        save(
+            Image.fromarray(np.random.default_rng(0).integers(0, 20, (48, 64), np.uint8)), "bare/ann_roi.png"
+        ),
     ]
     assert sorted(example.path for example in read_examples(Path("in"))) == sorted(files)

@@ -20,14 +20,18 @@ _NO = {"", "no", "n", "false", "0", "0.0"}
 def holds_predictions(headings: Sequence[str]) -> bool:
     """Tell whether fewsight filled in the labels, even if some columns have been deleted since."""
     ours = [name for name in headings if name in (*_SCORES, "error", GUESS, CONFIRMED)]
+    if "benefit" in headings:
+        return False  # `suggest` leaves the labels for a person to give
     if GUESS in ours and not {"unknown", "error", CONFIRMED} & set(ours):
-        return ours[0] != GUESS  # `suggest` puts it first, beside a label that is left for a person to give
-    return len(ours) > 1 and "benefit" not in headings
+        return ours[0] != GUESS  # it comes first beside an empty label, and last beside a predicted one
+    return len(ours) > 1
 
 
 def checked_rows(table: Table, file: Path, *, as_test_set: bool) -> list[Row]:
     """Pick the rows whose label a person gave, changed or confirmed, and say how many they are."""
     rows = [row for row in table.rows if row.cell(table.label_column).strip()]
+    if not rows:
+        return []
     marks = {table.cell(row, "unknown").lower() for row in rows}
     given = {row.line for row in rows if _is_given(table, row)}
     confirmed = {row.line for row in rows if _is_confirmed(table, row, file, "false" in marks)}

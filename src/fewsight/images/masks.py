@@ -34,6 +34,7 @@ class _Name(NamedTuple):
     words: tuple[str, ...]  # of the file's stem
     subject: tuple[str, ...]  # those that a photo and its mask share
     marks: int  # how many words of its path within the class say "mask"
+    is_in_mask_folder: bool
 
 
 class _Look(NamedTuple):
@@ -60,8 +61,9 @@ def find_masks(folder: Path, classes: Mapping[str, Sequence[Path]]) -> set[Path]
 def _name(path: Path, depth: int) -> _Name:
     words = words_of(path.stem)
     subject = tuple(word for word in words if word not in _PHOTO_WORDS and not _MASK_WORD.fullmatch(word))
-    all_words = (*words_of(" ".join(path.parts[depth:-1])), *words)
-    return _Name(path, words, subject, sum(bool(_MASK_WORD.fullmatch(word)) for word in all_words))
+    folder_words = words_of(" ".join(path.parts[depth:-1]))
+    marks = sum(bool(_MASK_WORD.fullmatch(word)) for word in (*folder_words, *words))
+    return _Name(path, words, subject, marks, any(map(_MASK_FOLDER.fullmatch, folder_words)))
 
 
 def _masks_in_class(names: list[_Name]) -> Iterator[Path]:
@@ -81,7 +83,7 @@ def _masks_in_class(names: list[_Name]) -> Iterator[Path]:
 
 def _is_named_as_mask(name: _Name, by_subject: Mapping[tuple[str, ...], _Name]) -> bool:
     """Tell whether it is like masks/x.png or mask.png, or like a_mask.png or a_mask_2.png beside a.jpg."""
-    if not name.subject or not any(map(_MASK_WORD.fullmatch, name.words)):
+    if name.is_in_mask_folder or not name.subject:
         return True
     starts = (name.subject[:end] for end in range(1, len(name.subject) + 1))
     return any(start in by_subject and by_subject[start].marks < name.marks for start in starts)
@@ -117,8 +119,10 @@ def _look(path: Path) -> _Look | None:
     pixels = np.asarray(picture).reshape(-1, 3)
     has_few_colours = picture.getcolors(_FEW_COLOURS) is not None
     repeated = (pixels == np.roll(pixels, 1, axis=0)).all(axis=1).mean()
-    black_or_white = (np.minimum(pixels, 255 - pixels) < _JPEG_NOISE).all(axis=1).mean()
-    return _Look(aspect, has_few_colours, has_few_colours or max(repeated, black_or_white) > _FLAT_SHARE)
+    black, white = ((values < _JPEG_NOISE).all(axis=1).mean() for values in (pixels, 255 - pixels))
+    # A dark photo is mostly black too, but the rest of it is more grey than white.
+    is_black_and_white = black + white > _FLAT_SHARE and 1 - black - white < min(black, white)
+    return _Look(aspect, has_few_colours, has_few_colours or is_black_and_white or repeated > _FLAT_SHARE)
 
 
 def _is_jpeg(path: Path) -> bool:
