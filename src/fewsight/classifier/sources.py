@@ -9,7 +9,7 @@ from fewsight.classifier.classifier import Classifier
 from fewsight.classifier.examples import Label
 from fewsight.classifier.saved import is_saved_classifier
 from fewsight.errors import FewsightError, listing, warn
-from fewsight.images import UnreadableImage, content_hash, read_examples
+from fewsight.images import UnreadableImage, content_hash, known_as, read_examples
 from fewsight.images.class_names import as_number, check_tags, class_key, warn_of_respelling
 
 
@@ -57,7 +57,8 @@ def open_sources(
     for other in others:
         classifier.merge(other)
     if early := [image for image in listed if image.rank < max(saved)]:
-        digests = [embedded.digest for embedded in classifier.embed([image.path for image in early])]
+        known = {digest for pairs in held.values() for digest, _ in pairs}
+        digests = [known_as(each.digest, known) for each in classifier.embed([image.path for image in early])]
         listed = _not_overruled(early, digests, held) + listed[len(early) :]
     if pictures:
         classifier.locate(pictures)
