@@ -63,6 +63,16 @@ def test_every_channel_counts_in_every_layout(layout, count, gain):
         assert change.min() == 0  # as transparency, less of it would lighten the picture
 
 
+def test_a_faint_channel_shows_and_keeps_its_brightness_differences():
+    def stack(number, gain):
+        return np.dstack([grey(0) * np.uint16(200), grey(number) * np.uint16(gain)])
+
+    fitted = OPEN.fitted_to([stack(1, 4), stack(2, 2)])
+    bright, dim = (load_pixels(stack(1, gain), fitted)[..., 1] for gain in (4, 2))
+    assert np.ptp(bright) > 100
+    assert dim.mean() == pytest.approx(bright.mean() / 2, abs=1)
+
+
 CUT_OUT = np.pad(np.full((16, 16), 255, np.uint8), 8)
 FADE = np.tile(np.linspace(0, 255, 32).astype(np.uint8), (32, 1))
 
@@ -104,7 +114,7 @@ def test_a_tiffs_thumbnail_is_passed_over(subifds, metadata):
 
 
 def test_a_heics_thumbnail_is_passed_over():
-    large = picture(0).resize((256, 256), Image.Resampling.NEAREST)
+    large = Image.fromarray(np.random.default_rng(0).integers(0, 256, (300, 300, 3), np.uint8))
     files = [io.BytesIO(), io.BytesIO()]
     for file, thumbnails in zip(files, ([], [128]), strict=True):
         pillow_heif.from_pillow(large).save(file, thumbnails=thumbnails)

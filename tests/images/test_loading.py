@@ -235,7 +235,9 @@ def test_hash_follows_content(tmp_path):
     assert len(set(map(content_hash, [zeros, zeros.T, zeros.view(np.int8), zeros + 1, red, blue]))) == 6
 
 
-@pytest.mark.parametrize("settings", [Preprocessing(), Preprocessing(84, "crop", (0, 4095), (-1.5, 2))])
+@pytest.mark.parametrize(
+    "settings", [Preprocessing(), Preprocessing(84, "crop", (0, 4095), (-1.5, 2), (1, 40))]
+)
 def test_settings_survive_json(settings):
     assert Preprocessing.from_dict(json.loads(json.dumps(dataclasses.asdict(settings)))) == settings
 
@@ -250,6 +252,7 @@ def test_settings_survive_json(settings):
         ({"float_range": [1, 1]}, "lower first"),
         ({"float_range": [0, float("inf")]}, "finite"),
         ({"integer_range": 5}, "two finite"),
+        ({"channel_gains": [1, 0]}, "positive"),
         (None, "names with values"),
     ],
 )

@@ -39,7 +39,12 @@ class Spread(NamedTuple):
     is_float: bool
     percentiles: np.ndarray  # (101,)
     copied_from_8_bit: frozenset[float]  # the usual whites on whose 256 steps every value falls
-    has_detail: bool  # neither flat nor mere noise, as a frame taken in the dark is
+    channel_magnitudes: np.ndarray  # (C,)
+    channel_has_detail: np.ndarray  # (C,): neither flat nor mere noise, as a frame taken in the dark is
+
+    @property
+    def has_detail(self) -> bool:
+        return bool(self.channel_has_detail.any())
 
     @property
     def low(self) -> float:
@@ -78,12 +83,23 @@ def measure(values: np.ndarray, no_data: float | None = None) -> Spread | None:
         return None
     is_data &= (grid >= ordered[0]) & (grid <= ordered[-1])
     percentiles = ordered[np.rint(_PERCENTILES * (ordered.size - 1)).astype(int)]
-    return Spread(
-        values.dtype.kind == "f",
-        percentiles,
-        _8_bit_whites(ordered),
-        _has_detail(sampled(grid), sampled(is_data)),
-    )
+    grid, is_data = sampled(grid), sampled(is_data)
+    grid = np.where(is_data, grid, 0).astype(np.float64)
+    magnitudes = np.quantile(np.abs(grid), 0.9999, axis=(0, 1), method="lower")
+    is_float = values.dtype.kind == "f"
+    return Spread(is_float, percentiles, _8_bit_whites(ordered), magnitudes, _has_detail(grid, is_data))
+
+
+def choose_gains(spreads: Sequence[Spread]) -> tuple[float, ...] | None:
+    """Choose a factor for each channel, if one that has detail is faint beside another in every image."""
+    if len({len(spread.channel_magnitudes) for spread in spreads}) != 1:
+        return None
+    magnitudes = np.max([spread.channel_magnitudes for spread in spreads], axis=0)
+    has_detail = np.any([spread.channel_has_detail for spread in spreads], axis=0)
+    is_faint = has_detail & (magnitudes > 0) & (magnitudes < magnitudes.max() / 8)
+    if not is_faint.any():
+        return None
+    return tuple((magnitudes.max() / np.where(is_faint, magnitudes, magnitudes.max())).tolist())
 
 
 def choose_range(spreads: Sequence[Spread], known: ValueRange | None = None) -> ValueRange:
@@ -133,16 +149,18 @@ def check_range(spread: Spread, value_range: ValueRange) -> None:
         raise FewsightError(f"{values} flattened to nearly one shade by {fixed}; {cure}")
 
 
-def to_8_bit(values: np.ndarray, value_range: ValueRange, no_data: float | None = None) -> np.ndarray:
+def to_8_bit(
+    values: np.ndarray, value_range: ValueRange, no_data: float | None = None, gains: Sequence[float] = (1,)
+) -> np.ndarray:
     """Scale (H, W, C) to uint8. NaN and `no_data` are black, and what lies outside the range is clipped."""
-    low, high = value_range
+    low, high = np.divide.outer(value_range, gains)  # each (C,) or (1,)
     levels = np.empty(values.shape, np.uint8)
     # In blocks, since a float64 copy of it all may take gigabytes.
     rows = _BLOCK_PIXELS // values[0].size + 1
     for top in range(0, len(values), rows):
         block = np.fmin(np.fmax(values[top : top + rows], low, dtype=np.float64), high)  # fmax drops NaN
         if no_data is not None:
-            block[_equals(values[top : top + rows], no_data)] = low
+            block = np.where(_equals(values[top : top + rows], no_data), low, block)
         levels[top : top + rows] = np.rint((block - low) * (255 / (high - low)))
     return levels
 
@@ -176,16 +194,15 @@ def _without_no_data(ordered: np.ndarray) -> np.ndarray:
     return ordered[(ordered >= distinct[first]) & (ordered <= distinct[last])]
 
 
-def _has_detail(grid: np.ndarray, is_data: np.ndarray) -> bool:
-    """Tell whether, in some channel, neighbouring pixels are much more alike than distant ones."""
-    values = np.where(is_data, grid, 0).astype(np.float64)
+def _has_detail(values: np.ndarray, is_data: np.ndarray) -> np.ndarray:
+    """Tell for each channel whether neighbouring pixels are much more alike than distant ones."""
 
     def differences(shift: tuple[int, int]) -> np.ndarray:
         pairs = is_data & np.roll(is_data, shift, (0, 1))
         squares = np.square(values - np.roll(values, shift, (0, 1)))
         return squares.sum((0, 1), where=pairs) / np.maximum(pairs.sum((0, 1)), 1)
 
-    return bool((differences((0, 1)) < 0.7 * differences((len(grid) // 7 + 1, grid.shape[1] // 7 + 1))).any())
+    return differences((0, 1)) < 0.7 * differences((len(values) // 7 + 1, values.shape[1] // 7 + 1))
 
 
 def _is_clipped(spread: Spread, value_range: ValueRange) -> bool:

@@ -100,7 +100,8 @@ def _upright(raster: Raster, preprocessing: Preprocessing, *, checked: bool) -> 
 def _as_8_bit_picture(channels: Channels, preprocessing: Preprocessing, *, checked: bool) -> Image.Image:
     values, alpha, no_data = channels
     if values.dtype != np.uint8:
-        values = to_8_bit(values, preprocessing.range_for(channels, checked=checked), no_data)
+        value_range = preprocessing.range_for(channels, checked=checked)
+        values = to_8_bit(values, value_range, no_data, preprocessing.gains_for(channels))
     if alpha is None:
         return as_picture(mixed(values))
     opaque = usual_white(np.max(alpha, initial=0, where=np.isfinite(alpha)))

@@ -7,7 +7,15 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from fewsight.errors import FewsightError, check_name
-from fewsight.images.depth import Spread, ValueRange, check_range, choose_range, measure, sampled
+from fewsight.images.depth import (
+    Spread,
+    ValueRange,
+    check_range,
+    choose_gains,
+    choose_range,
+    measure,
+    sampled,
+)
 from fewsight.images.opening import open_image
 from fewsight.images.readers import Channels
 from fewsight.images.sources import ImageInput, UnreadableImage
@@ -19,12 +27,14 @@ class Preprocessing:
 
     integer_range, float_range: the values that become black and white in images of more than 8 bits.
     While a range is None, each such image is scaled on its own.
+    channel_gains: factors that bring faint channels level, in deep images with that many channels.
     """
 
     size: int = 224
     transform: Literal["whole", "crop"] = "whole"
     integer_range: ValueRange | None = None
     float_range: ValueRange | None = None
+    channel_gains: tuple[float, ...] | None = None
 
     def __post_init__(self) -> None:
         if type(self.size) is not int or self.size < 1:
@@ -33,6 +43,8 @@ class Preprocessing:
         for name in ("integer_range", "float_range"):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, _checked_range(name, getattr(self, name)))
+        if self.channel_gains is not None:
+            object.__setattr__(self, "channel_gains", _checked_gains(self.channel_gains))
 
     @classmethod
     def from_dict(cls, settings: Mapping[str, Any]) -> "Preprocessing":
@@ -53,7 +65,17 @@ class Preprocessing:
         floats = [spread for spread in measured if spread.is_float]
         integer_range = self.integer_range or (choose_range(integers) if integers else None)
         float_range = self.float_range or (choose_range(floats, integer_range) if floats else None)
-        return dataclasses.replace(self, integer_range=integer_range, float_range=float_range)
+        # Gains are fixed with the first range, since later ones would change the earlier examples' pixels.
+        is_fixed = self.integer_range or self.float_range or self.channel_gains
+        gains = self.channel_gains if is_fixed else choose_gains(integers or floats)
+        return dataclasses.replace(
+            self, integer_range=integer_range, float_range=float_range, channel_gains=gains
+        )
+
+    def gains_for(self, channels: Channels) -> tuple[float, ...]:
+        """Give a factor for each of these channels, or one for them all."""
+        gains = self.channel_gains
+        return gains if gains and len(gains) == channels.values.shape[2] else (1.0,)
 
     def range_for(self, channels: Channels, *, checked: bool) -> ValueRange:
         """Give the fixed range for this kind of values, or failing that one chosen for them alone.
@@ -83,3 +105,10 @@ def _checked_range(name: str, value: Any) -> ValueRange:
         if 0 < high - low < math.inf:
             return (float(low), float(high))
     raise FewsightError(f"{name} must be two finite numbers, the lower first, not {value!r}.")
+
+
+def _checked_gains(value: Any) -> tuple[float, ...]:
+    with suppress(TypeError):
+        if all(0 < gain < math.inf for gain in value):
+            return tuple(map(float, value))
+    raise FewsightError(f"channel_gains must be positive numbers, not {value!r}.")

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from tifffile import TiffFile
 
 _NO_DATA_TAG = 42113  # GDAL's
-_UNCOMPRESSED, _PACKBITS = 1, 32773
+_NEVER_END_IN_ZEROS = (5, 7, 8, 32946)  # compressions: LZW, JPEG and two codes for Deflate
 _PREMULTIPLIED, _ALPHA = 1, 2  # kinds of extra sample
 _COLOURS = {0: 1, 1: 1, 2: 3}  # by photometric interpretation: grey with white or black at zero; RGB
 
@@ -39,7 +39,7 @@ def open_tiff(file: BinaryIO, header: Image.Image | None) -> Reader:
         raise FewsightError("truncated or damaged (not a valid TIFF header)")
     pages, unused = _stack_pages(tiff) or _first_picture(tiff)
     first = pages[0].keyframe
-    if first.compression not in (_UNCOMPRESSED, _PACKBITS):
+    if first.compression in _NEVER_END_IN_ZEROS:
         for page in pages:
             check_stream_end(file, max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=False))))
     colours = _COLOURS.get(first.photometric)
