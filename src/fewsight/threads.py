@@ -1,5 +1,6 @@
 """How many cores the encoder, the decoders and NumPy may use."""
 
+import importlib
 import math
 import os
 import sys
@@ -55,6 +56,11 @@ def _cpu_quotas() -> Iterator[int]:
                     yield math.ceil(quota / period)
 
 
+def imported_torch() -> Any:
+    """Return torch if it is in use already, or else None. Another thread's import of it is awaited."""
+    return importlib.import_module("torch") if "torch" in sys.modules else None
+
+
 class _Overlap:
     """Process-wide state for blocks that overlap in time: the first sets it up, and the last undoes it."""
 
@@ -102,7 +108,7 @@ def one_blas_thread(enabled: bool = True) -> Iterator[None]:
 def beside_the_encoder() -> Iterator[None]:
     """Score on few threads, in NumPy and in torch, while the encoder has every core."""
     with one_blas_thread(), ExitStack() as stack:
-        if torch := sys.modules.get("torch"):
+        if torch := imported_torch():
             # Each thread has its own count, but a new thread starts from the one that was set last.
             usual = stack.enter_context(_torch_blocks.join(lambda _: torch.get_num_threads()))
             stack.callback(torch.set_num_threads, usual)

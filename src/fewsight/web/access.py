@@ -30,6 +30,8 @@ BROWSER_RULES = {
 
 @dataclass(frozen=True)
 class Access:
+    """The address that the server listens on, and the token that clients must give."""
+
     host: str = "127.0.0.1"
     token: str | None = None
 
@@ -58,15 +60,15 @@ class Access:
 
     @property
     def host_names(self) -> list[str]:
-        """Those that a request may name. On all addresses they cannot be known, and the token must do."""
+        """Return the names allowed in a Host header. On all addresses they are unknown, so any will do."""
         if self.is_everywhere:
             return ["*"]
         own = [] if self.is_loopback else [socket.gethostname()]
         return ["localhost", "127.0.0.1", "[::1]", self.host_in_url, *own]
 
 
-class Gate:
-    """Refuses other sites' pages, and clients without the token if there is one."""
+class AccessCheck:
+    """Middleware that refuses other sites' pages, and clients without the token if there is one."""
 
     def __init__(self, app: ASGIApp, token: str | None) -> None:
         self._app, self._secret = app, token and _hashed(token)
@@ -76,6 +78,7 @@ class Gate:
         await (interception or self._app)(scope, receive, partial(_send_with_rules, send))
 
     def _interception(self, request: Request) -> Response | None:
+        """Return a refusal or a redirect, or None if the request may go on."""
         host, origin = request.headers.get("host"), request.headers.get("origin")
         is_embedded = request.headers.get("sec-fetch-dest", "document") != "document"
         is_foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")

@@ -9,14 +9,15 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from fewsight.images.opening import TOO_LARGE
 from fewsight.web.access import HEALTH_PATH
-from fewsight.web.wire import AsciiJSON, Served, Uploads
+from fewsight.web.dependencies import Served, Uploads
+from fewsight.web.responses import AsciiJSON
 from fewsight.workspace.uploads import Upload
 
 router = APIRouter()
 
 
 class Row(BaseModel):
-    """With `top`, also label_2, confidence_2 and so on."""
+    """The prediction for one image. With `top`, it also has label_2, confidence_2 and so on."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -38,8 +39,10 @@ class Health(BaseModel):
     response_model=list[Row],
     responses={
         400: {"description": "Too many files, or a damaged form"},
+        408: {"description": "The upload stalled"},
         409: {"description": "There are no examples yet"},
         413: {"description": "Too many bytes, or an image of too many pixels"},
+        500: {"description": "An unexpected error, with its cause"},
         503: {"description": "The queue is full"},
     },
 )

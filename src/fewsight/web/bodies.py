@@ -7,6 +7,8 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 
 class BodyCheck:
+    """Middleware that refuses a body as soon as it is known to be too long or cut short."""
+
     def __init__(self, app: ASGIApp, most_bytes: int) -> None:
         self._app, self._most_bytes = app, most_bytes
 
@@ -36,7 +38,7 @@ def _limited(receive: Receive, headers: Headers, most_bytes: int) -> Receive:
 
 
 def _closed(receive: Receive, headers: Headers) -> Receive:
-    """The form's parser would drop an unfinished last file in silence."""
+    """Refuse a form without its closing boundary. The parser would drop the last file in silence."""
     if not (boundary := parse_options_header(headers.get("content-type"))[1].get(b"boundary")):
         return receive
     closing, tail, is_closed = b"\r\n--" + boundary + b"--", b"\r\n", False

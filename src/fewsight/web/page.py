@@ -7,7 +7,8 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Depends, Form, HTTPException, Request, Response
 
 from fewsight.web import views
-from fewsight.web.wire import AsciiJSON, Served, Uploads
+from fewsight.web.dependencies import Served, Uploads
+from fewsight.web.responses import AsciiJSON
 from fewsight.workspace import edits
 
 Text = Annotated[str, Body(embed=True)]

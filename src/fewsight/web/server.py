@@ -22,6 +22,7 @@ from fewsight.images import read_examples
 from fewsight.progress import say
 from fewsight.web.access import Access
 from fewsight.web.app import create_app
+from fewsight.web.connections import TimedConnection
 from fewsight.web.limits import Limits
 from fewsight.workspace.folder import list_folder
 from fewsight.workspace.workspace import Workspace
@@ -30,7 +31,7 @@ SECONDS_TO_FINISH = 5  # for the requests under way at Ctrl-C
 
 
 def serve(source: Path, settings: Mapping[str, Any], access: Access, port: int) -> None:
-    """Until Ctrl-C. Port 0 takes any that is free."""
+    """Serve the source until Ctrl-C. Port 0 takes any that is free."""
     with _listen(access.host, port) as listener, open_workspace(source, settings) as workspace:
         # From here on the page shows such things, and each edit would repeat them.
         warnings.simplefilter("ignore", FewsightWarning)
@@ -38,6 +39,7 @@ def serve(source: Path, settings: Mapping[str, Any], access: Access, port: int) 
         config = uvicorn.Config(
             create_app(workspace, access, Limits()),
             log_level="warning",
+            http=TimedConnection,
             ws="none",
             timeout_graceful_shutdown=SECONDS_TO_FINISH,
         )
@@ -50,6 +52,7 @@ def serve(source: Path, settings: Mapping[str, Any], access: Access, port: int) 
 
 @contextmanager
 def open_workspace(source: Path, settings: Mapping[str, Any]) -> Iterator[Workspace]:
+    """Open a folder for editing, or any other source for predictions only."""
     with ExitStack() as stack:
         title = source.resolve().name
         if _can_be_edited(source):
@@ -72,7 +75,7 @@ def _can_be_edited(source: Path) -> bool:
 
 
 def _check_start(source: Path, settings: Mapping[str, Any]) -> None:
-    """Meet a wrong layout, a wrong setting or a long download at the terminal, and not on the page."""
+    """Check the layout or the settings now, so that errors and downloads show at the terminal."""
     if list_folder(source).examples:
         read_examples(source)
         return

@@ -16,25 +16,23 @@ from fewsight.workspace.uploads import Upload
 STREAMS = 2  # one keeps the cores busy while the other finishes a batch and takes the next
 IMAGES_IN_A_BATCH = 32
 
-Row = dict[str, object]
-
 
 class _Job(NamedTuple):
     uploads: Sequence[Upload]
     top: int
-    rows: Future[list[Row]]
+    rows: Future[list[dict[str, object]]]
 
 
 class Batcher:
-    """A batch is whatever is waiting when a stream falls free, so a lone request never waits for company."""
+    """Labels whatever is waiting when a stream falls free, so a lone request never waits for others."""
 
     def __init__(self, labeller: Callable[[], Labeller]) -> None:
         self._labeller = labeller
         self._waiting: deque[_Job] = deque()
         self._streams = ThreadPoolExecutor(STREAMS, "fewsight-batch")
 
-    def submit(self, uploads: Sequence[Upload], top: int) -> Future[list[Row]]:
-        """One row for each upload, with the CSV's columns."""
+    def submit(self, uploads: Sequence[Upload], top: int) -> Future[list[dict[str, object]]]:
+        """Queue a request. Its result is one row for each upload, with the CSV's columns."""
         job = _Job(uploads, top, Future())
         self._waiting.append(job)
         self._streams.submit(self._run_batch)
@@ -46,16 +44,18 @@ class Batcher:
             while sum(len(job.uploads) for job in jobs) < IMAGES_IN_A_BATCH:
                 if (job := self._waiting.popleft()).rows.set_running_or_notify_cancel():
                     jobs.append(job)
-        try:
-            if jobs:
-                _answer(self._labeller(), jobs)
-        except Exception as error:  # it is raised again in each request
-            for job in jobs:
+        if len(jobs) > 1:
+            with suppress(Exception):  # the requests are then tried alone, so that one cannot fail the rest
+                _label(self._labeller(), jobs)
+        for job in jobs:
+            try:
                 if not job.rows.done():
-                    job.rows.set_exception(error)
+                    _label(self._labeller(), [job])
+            except Exception as error:  # it is raised again in the request
+                job.rows.set_exception(error)
 
 
-def _answer(labeller: Labeller, jobs: list[_Job]) -> None:
+def _label(labeller: Labeller, jobs: list[_Job]) -> None:
     embedded = labeller.embed(upload.content for job in jobs for upload in job.uploads)
     predictions = labeller.classify(embedded, max(job.top for job in jobs))
     for job in jobs:
@@ -63,6 +63,6 @@ def _answer(labeller: Labeller, jobs: list[_Job]) -> None:
         job.rows.set_result([_row(upload, next(predictions), top) for upload in job.uploads])
 
 
-def _row(upload: Upload, prediction: Prediction, top: int) -> Row:
+def _row(upload: Upload, prediction: Prediction, top: int) -> dict[str, object]:
     prediction = replace(prediction, path=upload.name, runners_up=prediction.runners_up[: top - 1])
     return dict.fromkeys(columns(top)) | rounded(prediction.as_dict())

@@ -8,6 +8,7 @@ from fewsight.classifier.explanation import Explanation, explain
 from fewsight.classifier.judge import Judge
 from fewsight.classifier.model import Embedded
 from fewsight.images import ImageInput
+from fewsight.mps import mps_lock, under_mps_lock
 
 
 class Labeller(NamedTuple):
@@ -17,10 +18,11 @@ class Labeller(NamedTuple):
     unknown_above: float
 
     def embed(self, images: Iterable[ImageInput]) -> Iterator[Embedded]:
-        return self.judge.model.encode(images)
+        return under_mps_lock(self.judge.model.encode(images))
 
     def classify(self, images: Iterable[Embedded], top: int) -> Iterator[Prediction]:
-        return self.judge.predictions(images, self.unknown_above, top)
+        return under_mps_lock(self.judge.predictions(images, self.unknown_above, top))
 
     def explain(self, image: ImageInput) -> Explanation:
-        return explain(self.judge, image, self.unknown_above)
+        with mps_lock():
+            return explain(self.judge, image, self.unknown_above)

@@ -9,6 +9,7 @@ from typing import Any
 from fewsight.classifier import Classifier
 from fewsight.errors import FewsightError
 from fewsight.images import Preprocessing
+from fewsight.mps import mps_lock
 from fewsight.workspace.folder import TRASH, File, list_folder
 from fewsight.workspace.history import Edit, History
 from fewsight.workspace.inbox import Inbox
@@ -28,7 +29,10 @@ class Workspace:
     def __init__(
         self, root: Path, title: str, settings: Mapping[str, Any], fixed: Classifier | None = None
     ) -> None:
-        """fixed: a classifier to serve as it is. The root then holds only dropped images."""
+        """Read the folder and fit its examples.
+
+        fixed: a classifier to serve as it is. The root then holds only dropped images.
+        """
         self.root, self.title, self.is_editable = root.resolve(), title, fixed is None
         self.history = History(self.root, self.root / TRASH)
         self.learner, self.inbox = Learner(settings, fixed), Inbox()
@@ -37,13 +41,14 @@ class Workspace:
 
     @contextmanager
     def current(self) -> Iterator[None]:
-        """Have it to oneself, as it is on the disk now: the user may have moved files by hand."""
-        with self._lock:
+        """Lock the workspace and bring it up to date, since the user may have moved files by hand."""
+        with self._lock, mps_lock():
             self._refresh()
             yield
 
     @contextmanager
     def changing(self) -> Iterator[None]:
+        """Lock the workspace for a change to its files, and bring it up to date afterwards."""
         with self.current():
             try:
                 yield
@@ -52,7 +57,7 @@ class Workspace:
 
     @contextmanager
     def edit(self, description: str) -> Iterator[Edit]:
-        """A change that can be undone."""
+        """Make a change that can be undone."""
         with self.changing(), self.history.edit(description) as edit:
             yield edit
 
