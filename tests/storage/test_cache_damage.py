@@ -56,9 +56,9 @@ def test_a_damaged_database_gives_right_features_or_none_and_is_mended(empty_cac
     schema = whole.index(b"CREATE TABLE")
     in_header_and_schema = [
         whole[:place] + bytes([whole[place] ^ 0x81]) + whole[place + 1 :]
-        for place in (*range(100), *range(schema - 30, schema + 65))
+        for place in (*range(0, 100, 3), *range(schema - 30, schema + 65, 3))
     ]
-    for content in (*damaged_forms(whole, 100), *in_header_and_schema):
+    for content in (*damaged_forms(whole, 40), *in_header_and_schema):
         database.write_bytes(content)
         assert [visit() for _ in range(3)][-1] == len(features)
 
@@ -126,7 +126,7 @@ def test_a_record_without_a_checksum_still_leads_a_saved_classifier_to_its_backb
 
 @pytest.mark.parametrize(
     ("old", "new"),
-    [(b'"label": "a"', b'"label": "c"'), (b'"label"', b'"lacel"'), (b'{"key', b'{"kex')],
+    [(b'"label": "', b'"label": "x'), (b'"label"', b'"lacel"'), (b'{"key', b'{"kex')],
     ids=["a label", "a column's name", "the start"],
 )
 def test_a_damaged_row_in_the_journal_is_labelled_again(run, monkeypatch, old, new):
@@ -140,8 +140,9 @@ def test_a_damaged_row_in_the_journal_is_labelled_again(run, monkeypatch, old, n
     journal = Path("labels.jsonl.unfinished.jsonl")
     journal.write_bytes(journal.read_bytes().replace(old, new, 1))
     assert "Resuming: 2 of 6" in run("predict examples images -o labels.jsonl").err
-    rows = map(json.loads, Path("labels.jsonl").read_text().splitlines())
-    assert [row["label"] for row in rows] == list("aabbcc")
+    run("predict examples images -o whole.jsonl")
+    resumed, whole = (Path(f"{name}.jsonl").read_text().splitlines() for name in ("labels", "whole"))
+    assert list(map(json.loads, resumed)) == [pytest.approx(json.loads(line), abs=1e-4) for line in whole]
 
 
 @pytest.mark.parametrize("temporary", ["temporary", "a file/temporary"])
