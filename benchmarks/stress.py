@@ -234,6 +234,10 @@ def damage_file(path: Path, random: Random) -> str:
     return f"{kind} at byte {place} of {path.parent.name}/{path.name}"
 
 
+def has_content(path: Path) -> bool:
+    return path.is_file() and path.stat().st_size > 0
+
+
 def write_data_set(folder: Path) -> Path:
     """Write a miniature in the form of FC100's pickles, which are converted into the cache."""
     labels = np.arange(20).repeat(2).tolist()
@@ -252,12 +256,14 @@ def damage(folder: Path, arguments: argparse.Namespace) -> list[str]:
     readers: dict[Path, tuple[Job, str]] = {}  # for each file, the job that made it and that job's answer
     for job in (predict, benchmark):
         answer = runner.output(job)
-        readers = {path: (job, answer) for path in runner.cache.rglob("*") if path.is_file()} | readers
+        readers = dict.fromkeys(filter(has_content, runner.cache.rglob("*")), (job, answer)) | readers
+    sections = sorted({runner.cache / path.relative_to(runner.cache).parts[0] for path in readers})
 
     faults, places = [], Counter[str]()
-    for section in islice(cycle(sorted(runner.cache.iterdir())), arguments.places):
-        files = [path for path in sorted(readers) if section in path.parents and path.exists()]
-        path = random.choice([path for path in files if path.stat().st_size])
+    for section in islice(cycle(sections), arguments.places):
+        path = random.choice(
+            [path for path in sorted(readers) if section in path.parents and has_content(path)]
+        )
         what, (job, answer) = damage_file(path, random), readers[path]
         places[section.name] += 1
         # With the features at hand, a graph would have nothing to encode.

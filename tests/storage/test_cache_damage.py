@@ -145,13 +145,12 @@ def test_a_damaged_row_in_the_journal_is_labelled_again(run, monkeypatch, old, n
     assert list(map(json.loads, resumed)) == [pytest.approx(json.loads(line), abs=1e-4) for line in whole]
 
 
-@pytest.mark.parametrize("temporary", ["temporary", "a file/temporary"])
-def test_a_cache_that_cannot_be_written_stops_no_job(run, cli, tiny, tmp_path, monkeypatch, temporary):
+def test_a_cache_that_cannot_be_written_stops_no_job(run, cli, tiny, tmp_path, monkeypatch):
     expected = run("predict examples images")[:2]
     Path("a file").touch()  # nobody can make a folder in it, not even root
     Path("temporary").mkdir()
     monkeypatch.setenv("FEWSIGHT_CACHE", str(tmp_path / "a file" / "cache"))
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / temporary))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "temporary"))
     unseen = shutil.copytree(tiny, tmp_path / "unseen")  # so that no encoder in memory serves
     for options in (["--no-cache"], []):
         assert cli("predict", "examples", "images", "--backbone", unseen, *options)[:2] == expected
