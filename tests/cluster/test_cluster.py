@@ -30,6 +30,20 @@ with connected("local"):
     address = ray.get_runtime_context().gcs_address
     {RUN_COMMANDS}
 """
+# It reports a kind of machine with GPUs, as an autoscaler does, but never adds one.
+BESIDE_AN_AUTOSCALER = f"""
+import os, subprocess, sys
+from fewsight.cluster.connection import connected
+with connected("local"):
+    import ray
+    from ray.core.generated.autoscaler_pb2 import ClusterConfig
+    config = ClusterConfig()
+    config.node_group_configs.add(name="gpu", max_count=4, resources=dict(CPU=8, GPU=2))
+    address = ray.get_runtime_context().gcs_address
+    from ray._raylet import GCS_AUTOSCALER_CLUSTER_CONFIG_KEY as KEY, GCS_AUTOSCALER_STATE_NAMESPACE as SPACE
+    ray.experimental.internal_kv._internal_kv_put(KEY, config.SerializeToString(), namespace=SPACE)
+    {RUN_COMMANDS}
+"""
 BESIDE_A_SILENT_PORT = f"""
 import os, socket, subprocess, sys
 with socket.create_server(("127.0.0.1", 0)) as server:
@@ -222,3 +236,56 @@ def test_a_missing_extra_is_named(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     status, _, err = cli("predict", "nowhere", "nowhere", "--cluster", "local")
     assert (status, '".[cluster]"' in err) == (2, True)
+
+
+# Python runs this at the start of every process, Ray's workers among them.
+DYING_WORKERS = """
+import os, sys
+def die(event, arguments):
+    if event == "open" and "{fatal}" in str(arguments[0]) and "default_worker" in sys.argv[0]:
+        os.kill(os.getpid(), 9)
+sys.addaudithook(die)
+"""
+
+
+@pytest.fixture
+def workers_die_on(tmp_path, monkeypatch):
+    """Make a worker die as it opens a file with this text in its path."""
+
+    def arrange(fatal):
+        (tmp_path / "sitecustomize.py").write_text(DYING_WORKERS.format(fatal=fatal))
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+
+    return arrange
+
+
+def test_an_image_that_kills_workers_gets_an_error_row_and_the_rest_finish(predict, cli, workers_die_on):
+    plain = cli(*predict("few -o plain.jsonl"))
+    workers_die_on("few/b/012.png")
+    with started(*FEWSIGHT, *predict("few -o survived.jsonl --cluster local --workers 1")) as process:
+        status, _, err = finished(process)
+    assert status == plain.status == 1, err
+    rows, expected = (
+        {row["path"]: row for row in map(json.loads, Path(f"{name}.jsonl").read_text().splitlines())}
+        for name in ("survived", "plain")
+    )
+    assert list(rows) == list(expected)
+    assert "killed a worker" in rows.pop("few/b/012.png")["error"]
+    assert rows == {path: pytest.approx(expected[path], abs=2e-4) for path in rows}
+
+
+def test_workers_that_die_on_any_image_stop_the_job(predict, workers_die_on):
+    workers_die_on("compiled.")  # the encoder's module
+    with started(*FEWSIGHT, *predict("few --cluster local --workers 1")) as process:
+        status, _, err = finished(process)
+    assert (status, "die even on a blank image" in err.splitlines()[-1]) == (2, True), err
+
+
+def test_a_cpu_head_waits_for_an_autoscaled_gpu_and_names_a_time_out(predict, monkeypatch):
+    monkeypatch.setenv("RAY_DATA_EXECUTION_NO_PROGRESS_TIMEOUT_S", "3")
+    arguments = [*FEWSIGHT, *predict("few --workers 2"), "--device", "auto"]
+    command = f"{shlex.join(arguments)} --cluster $ADDRESS > /dev/null; echo $?"
+    with started(sys.executable, "-c", BESIDE_AN_AUTOSCALER, command) as process:
+        _, out, err = finished(process)
+    assert "Workers: 2. Cores each: 4. GPUs each: 1." in err
+    assert (out.split(), "timed out" in err.splitlines()[-1]) == (["2"], True), err

@@ -26,6 +26,7 @@ _LOCAL_DEFAULTS = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 
 
 def check_address(address: str) -> None:
+    """Refuse an address that is malformed, or at which nothing listens."""
     check_extra("--cluster", "cluster", "ray", "pyarrow")
     if address in ("local", "auto"):
         return
@@ -44,7 +45,7 @@ def check_address(address: str) -> None:
 
 @contextmanager
 def connected(address: str) -> Iterator[None]:
-    """A local cluster ends with the block."""
+    """Connect to the cluster for the length of the block. A local one starts and ends with it."""
     for name, value in (_DEFAULTS | (_LOCAL_DEFAULTS if address == "local" else _JOINING_DEFAULTS)).items():
         os.environ.setdefault(name, value)
     import ray
@@ -61,9 +62,17 @@ def connected(address: str) -> Iterator[None]:
             ray.shutdown()
 
 
+def node_types() -> list[dict[str, float]]:
+    """Return the resources of each kind of machine that the connected cluster's autoscaler may add."""
+    from ray._private.state import state  # Ray Data reads the same, and there is no public name for it
+
+    config = state.get_cluster_config()
+    return [dict(group.resources) for group in config.node_group_configs if group.max_count] if config else []
+
+
 @contextmanager
 def _threads_awaited() -> Iterator[None]:
-    """A job that ends early leaves threads. If one calls Ray after its shutdown, Ray ends the process."""
+    """Wait for the threads that the block started. A call to Ray after its shutdown ends the process."""
     earlier = set(threading.enumerate())
     try:
         yield
@@ -84,19 +93,19 @@ def _join(address: str) -> None:
         with patch("ray._private.node.Node.start_api_server", _do_nothing), _standard_error_muted():
             ray.init(address, include_dashboard=False, log_to_driver=False, configure_logging=False)
     except Exception as error:  # Ray raises many kinds, plain Exception among them
-        raise FewsightError(f"Cannot use the Ray cluster at '{address}': {gist(error)}") from error
+        raise FewsightError(f"Cannot use the Ray cluster at '{address}': {cause_of(error)}") from error
     finally:
         signal.signal(signal.SIGTERM, on_termination)  # Ray puts in its own
 
 
-def gist(error: Exception) -> str:
-    """Ray's messages can hold whole tracebacks, which end with the cause."""
+def cause_of(error: Exception) -> str:
+    """Reduce one of Ray's errors to a line. Its message may hold a traceback, which ends with the cause."""
     lines = str(error).strip().splitlines() or [type(error).__name__]
     return lines[-1] if "Traceback" in str(error) else " ".join(lines)
 
 
 def _keep_logs_off_the_terminal() -> None:
-    """Ray Data's log file still gets everything."""
+    """Silence Ray's loggers and progress bars. Ray Data's log file still gets everything."""
     from ray.data import DataContext
 
     DataContext.get_current().enable_progress_bars = False
@@ -108,7 +117,7 @@ def _keep_logs_off_the_terminal() -> None:
 
 @contextmanager
 def _standard_error_muted() -> Iterator[None]:
-    """Until it is connected, Ray's C++ half writes there whatever the log level."""
+    """Discard standard error. Until it is connected, Ray's C++ half writes there at any log level."""
     original = os.dup(2)
     try:
         with Path(os.devnull).open("wb") as nowhere:

@@ -1,4 +1,4 @@
-"""Deal the images out over Ray Data, and take the answers back in order."""
+"""Distribute the images over Ray Data, and collect their predictions in order."""
 
 import math
 import os
@@ -9,9 +9,10 @@ from fewsight.batches import batched
 from fewsight.classifier import Classifier, Prediction
 from fewsight.classifier.job import Predictions
 from fewsight.classifier.judge import IMAGES_SCORED_AT_ONCE
-from fewsight.cluster.connection import connected, gist
-from fewsight.cluster.layout import lay_out
-from fewsight.cluster.worker import Answer, Worker, packed, unpacked
+from fewsight.cluster.allocation import allocate
+from fewsight.cluster.attempts import Attempts
+from fewsight.cluster.connection import cause_of, connected, node_types
+from fewsight.cluster.worker import Task, TaskResult, Worker, pack, unpack
 from fewsight.errors import FewsightError, listing
 from fewsight.progress import say
 
@@ -22,48 +23,58 @@ TASKS_A_WORKER = 8  # where there are enough images, so that the workers finish 
 def label_on_cluster(
     address: str, workers: int | None, classifier: Classifier, paths: Sequence[str], top: int
 ) -> Predictions:
+    """Yield a prediction for each path, in order, from the workers of the cluster at this address."""
     with connected(address):
+        from ray.data.exceptions import ExecutionTimeoutError
         from ray.exceptions import RayError
 
         try:
-            for answer in _answers(workers, classifier, paths, top):
-                yield from _checked(answer)
+            for result in _run_tasks(workers, classifier, paths, top):
+                yield from _checked(result)
+        except ExecutionTimeoutError as error:
+            raise FewsightError(
+                "The cluster timed out: its workers did not start, or have stopped answering. "
+                "`ray status` shows what they are waiting for."
+            ) from error
         except (RayError, TimeoutError) as error:
-            raise FewsightError(f"The cluster could not finish the job: {gist(error)}") from error
+            raise FewsightError(f"The cluster could not finish the job: {cause_of(error)}") from error
 
 
-def _answers(workers: int | None, classifier: Classifier, paths: Sequence[str], top: int) -> Iterator[Answer]:
+def _run_tasks(
+    workers: int | None, classifier: Classifier, paths: Sequence[str], top: int
+) -> Iterator[TaskResult]:
     import ray
     from ray.data import ActorPoolStrategy, DataContext, from_items
 
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
-    layout = lay_out(nodes, workers, may_use_gpus=classifier.device != "cpu")
+    allocation = allocate(nodes, workers, classifier.device != "cpu", node_types())
     # Scores differ in their last digit between batches, so tasks are cut where a plain run's batches end.
-    batches = math.ceil(len(paths) / (layout.workers * TASKS_A_WORKER * IMAGES_SCORED_AT_ONCE))
+    batches = math.ceil(len(paths) / (allocation.workers * TASKS_A_WORKER * IMAGES_SCORED_AT_ONCE))
     size = min(MOST_IMAGES_IN_TASK, batches * IMAGES_SCORED_AT_ONCE)
-    tasks = [packed(batch) for batch in batched(paths, size)]
-    workers = min(layout.workers, len(tasks))
-    say(f"Workers: {workers}. Cores each: {layout.cores}.{' GPUs each: 1.' * layout.gpus}")
+    tasks = [pack(Task(number, batch)) for number, batch in enumerate(batched(paths, size))]
+    workers = min(allocation.workers, len(tasks))
+    say(f"Workers: {workers}. Cores each: {allocation.cores}.{' GPUs each: 1.' * allocation.gpus}")
 
     DataContext.get_current().execution_options.preserve_order = True
     # By default, Ray Data restarts a worker that dies and gives out its unfinished tasks again.
-    answers = from_items(tasks, override_num_blocks=len(tasks)).map(
+    results = from_items(tasks, override_num_blocks=len(tasks)).map(
         Worker,
-        fn_constructor_args=(ray.put(packed(classifier)), top, layout.cores, str(Path.cwd())),
+        fn_constructor_args=(ray.put(pack(classifier)), Attempts(), top, allocation.cores, str(Path.cwd())),
         compute=ActorPoolStrategy(size=workers),
-        num_cpus=layout.cores,
-        num_gpus=layout.gpus,
+        num_cpus=allocation.cores,
+        num_gpus=allocation.gpus,
     )
-    return map(unpacked, answers.iter_rows())
+    return map(unpack, results.iter_rows())
 
 
-def _checked(answer: Answer) -> list[Prediction]:
-    if answer.failure:
-        raise FewsightError(f"A worker on {answer.host} failed: {answer.failure}")
+def _checked(result: TaskResult) -> list[Prediction]:
+    """Return a task's predictions, unless its worker failed or cannot see the files."""
+    if result.failure:
+        raise FewsightError(f"A worker on {result.host} failed: {result.failure}")
     # Otherwise a missing mount would pass for millions of unreadable images.
-    if unshared := [path for path in answer.out_of_reach if os.access(path, os.R_OK)]:
+    if unshared := [path for path in result.out_of_reach if os.access(path, os.R_OK)]:
         raise FewsightError(
-            f"A worker on {answer.host} cannot see {listing(unshared, 3)}. "
+            f"A worker on {result.host} cannot see {listing(unshared, 3)}. "
             "Every machine of the cluster needs the images under the same paths as this one."
         )
-    return answer.predictions
+    return result.predictions
