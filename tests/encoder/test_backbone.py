@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -19,6 +20,7 @@ from safetensors.torch import save_file
 from tiny import random_vit, write_tiny_vit
 
 from fewsight.encoder.backbone import DEFAULT_BACKBONE, find_backbone
+from fewsight.encoder.hub import PINS, BackboneUnavailable, download_size
 from fewsight.encoder.vit import load_network
 from fewsight.errors import FewsightError
 
@@ -29,7 +31,7 @@ class HubHandler(BaseHTTPRequestHandler):
     def do_HEAD(self):
         hub = self.server.hub
         hub.requests.append(self.path)
-        name = self.path.removeprefix("/").replace("/resolve/main", "")
+        name = re.sub(r"/resolve/\w+", "", self.path.removeprefix("/"))
         content = hub.files.get(name, b"")
         self.send_response(200 if content or hub.is_sign_in_page else 404)
         self.send_header("Content-Length", str(len(content)))
@@ -196,6 +198,9 @@ def test_a_damaged_record_is_made_again(tmp_path, empty_cache, damage):
         ("vit_small_patch16_dinov3.lvd1689m", "not a plain ViT"),
         ("vit_base_patch16_siglip_gap_224.webli", "not a plain ViT"),
         ("deit_tiny_distilled_patch16_224.fb_in1k", "not a plain ViT"),
+        ("vit_base_patch16_clip_224.openai", "Use the backbone vit_base_patch16_clip_quickgelu_224.openai"),
+        ("eva_large_patch14_196.in22k_ft_in1k", "no final norm"),
+        ("vit_intern300m_patch14_448", "no final norm"),
         ("checkpoint.pth", "does not exist"),
         ("private/checkpoint.pth.tar", "does not exist"),
         ("served/typo", "does not exist"),
@@ -222,6 +227,8 @@ def test_bad_names_are_refused_without_asking_the_hub(hub, tmp_path, monkeypatch
         ('{"architecture": "vit_tiny_patch16_224", "model_args": {"num_heads": 5}}', "valid ViT"),
         ('{"architecture": "vit_tiny_patch16_224", "model_args": {"in_chans": 1}}', "not RGB"),
         ('{"architecture": "vit_tiny_patch16_224", "std": [0, 0, 0]}', "positive deviations"),
+        ('{"architecture": "vit_tiny_patch16_224", "global_pool": "avg"}', "no final norm"),
+        ('{"architecture": "vit_base_patch16_clip_224", "pretrained_cfg": {"tag": "openai"}}', "QuickGELU"),
         ('{"architecture": "vit_tiny_patch16_224"}', "do not fit|does not fit"),
     ],
 )
@@ -289,5 +296,42 @@ def test_no_network_is_reported_without_retries(hub, monkeypatch):
     with socket.socket() as not_listening:
         not_listening.bind(("127.0.0.1", 0))
         point_hub_at(not_listening.getsockname()[1], monkeypatch)
-        with pytest.raises(FewsightError, match=f"{DEFAULT_BACKBONE} is not cached.*--backbone FILE"):
+        with pytest.raises(BackboneUnavailable, match=f"{DEFAULT_BACKBONE} is not cached.*--backbone FILE"):
             find_backbone()
+
+
+def test_the_default_weights_are_asked_for_by_commit(hub):
+    with pytest.raises(BackboneUnavailable):
+        find_backbone()
+    assert re.search(r"/resolve/[0-9a-f]{40}/model.safetensors", hub.requests[0])
+
+
+def test_pinned_weights_in_the_cache_serve_wherever_the_branch_has_moved(hub):
+    assert download_size(DEFAULT_BACKBONE) == 88_245_200
+    cached = hub.cache / f"models--timm--{DEFAULT_BACKBONE}"
+    pinned = PINS[f"timm/{DEFAULT_BACKBONE}"].revision
+    for revision in (pinned, "b" * 40):
+        shutil.copytree(hub.folder, cached / "snapshots" / revision)
+    (cached / "refs").mkdir()
+    (cached / "refs" / "main").write_text("b" * 40)
+    assert find_backbone().weights.parent.name == pinned
+    assert download_size(DEFAULT_BACKBONE) == 0
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize("variable", ["HF_HUB_CACHE", "HF_HOME", "XDG_CACHE_HOME"])
+def test_download_size_looks_where_the_library_does_without_importing_it(tmp_path, variable):
+    script = """
+import sys
+from fewsight.encoder.hub import _hub_cache, download_size
+print(download_size("google/siglip2-base-patch16-224") // 10**6)
+print(*{"torch", "huggingface_hub"} & set(sys.modules))
+ours = _hub_cache()
+from huggingface_hub.constants import HF_HUB_CACHE
+print(ours == type(ours)(HF_HUB_CACHE))
+"""
+    others = {
+        name: value for name, value in os.environ.items() if not name.startswith(("HF_", "HUGGINGFACE_"))
+    }
+    printed = subprocess.check_output([sys.executable, "-c", script], env=others | {variable: str(tmp_path)})
+    assert printed.split() == [b"1535", b"True"]

@@ -84,7 +84,6 @@ def test_files_written_under_numpy_1_load(tmp_path):
         {"reg_tokens": 4, "no_embed_class": True},
         {"reg_tokens": 4},
         {"qkv_bias": False, "mlp_ratio": 2.7},
-        {"global_pool": "avg"},
         {"mlp_layer": SwiGLUPacked, "act_layer": "silu"},
     ],
 )
@@ -92,6 +91,11 @@ def test_architecture_is_read_from_shapes(tmp_path, variant):
     vit = random_vit(**SIZES, **variant)
     save_file(vit.state_dict(), tmp_path / "bare.safetensors")
     assert_same_tokens(load(tmp_path / "bare.safetensors"), vit)
+
+
+def test_a_file_with_no_final_norm_is_refused(tmp_path):
+    with pytest.raises(FewsightError, match="no final norm"):
+        load(tmp_path / "averaged.pth", random_vit(**SIZES, global_pool="avg").state_dict())
 
 
 def test_original_dinov2_with_registers(tmp_path):

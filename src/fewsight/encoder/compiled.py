@@ -34,7 +34,14 @@ def cpu_capabilities() -> list[str]:
 
 
 def cpu_has_bfloat16() -> bool:
-    return "BF16" in cpu_capabilities()
+    """Tell whether the CPU computes in bfloat16.
+
+    Some AVX2 laptops list BF16 though they only convert it. OpenVINO does not choose it on those.
+    """
+    return (
+        "BF16" in cpu_capabilities()
+        and _core().get_property("CPU", "INFERENCE_PRECISION_HINT") == ov.Type.bf16
+    )
 
 
 class Recipe(NamedTuple):

@@ -3,11 +3,12 @@
 import ctypes
 import importlib.util
 import platform
+import re
 import sys
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
-from fewsight.errors import FewsightError, check_name
+from fewsight.errors import FewsightError, check_name, warn
 
 PRECISIONS = ("auto", "bfloat16", "float32", "int8")
 
@@ -35,9 +36,14 @@ def choose_hardware(device: str = "auto", precision: str = "auto") -> Hardware:
     check_name("device", device.partition(":")[0], ("auto", "cpu", "cuda", "mps"))
     check_name("precision", precision, PRECISIONS)
     if device == "auto":
-        device = next(iter(_gpus()), "cpu") if _has_gpu_driver() else "cpu"
-    elif device != "cpu" and device not in (gpus := _gpus()):
-        raise FewsightError(f"There is no device '{device}' here. Choose from: {', '.join(['cpu', *gpus])}.")
+        device = _first_usable(_gpus()) if _has_gpu_driver() else "cpu"
+    elif device != "cpu":
+        if device not in (gpus := _gpus()):
+            raise FewsightError(
+                f"There is no device '{device}' here. Choose from: {', '.join(['cpu', *gpus])}."
+            )
+        if problem := _missing_kernels(device):
+            raise FewsightError(f"{problem} Or choose the device 'cpu'.")
 
     runtime = "openvino" if device == "cpu" and importlib.util.find_spec("openvino") else "torch"
     if precision == "int8" and runtime != "openvino":
@@ -68,6 +74,33 @@ def _gpus() -> list[str]:
     return ["mps"] if torch.backends.mps.is_available() else []
 
 
+def _first_usable(gpus: list[str]) -> str:
+    usable = next((gpu for gpu in gpus if not _missing_kernels(gpu)), "cpu")
+    if gpus and usable == "cpu":
+        warn(f"{_missing_kernels(gpus[0])} Until then, the CPU is used.")
+    return usable
+
+
+def _missing_kernels(device: str) -> str | None:
+    """Say why this build of torch cannot run on a card that it lists as available, if it cannot."""
+    import torch
+
+    if not (device.startswith("cuda") and torch.cuda.is_available()):
+        return None
+    built_for = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))  # none on ROCm
+    if not built_for:
+        return None
+    card = torch.cuda.get_device_capability(device)
+    for kind, major, minor in built_for:
+        # Machine code runs on later cards of its generation, and PTX ("compute") on all later cards.
+        if (int(major), int(minor)) <= card and (kind == "compute" or int(major) == card[0]):
+            return None
+    return (
+        f"This build of torch has no kernels for the {torch.cuda.get_device_name(device)} "
+        f"(compute capability {card[0]}.{card[1]}). Install one that has, from pytorch.org."
+    )
+
+
 def _has_bfloat16(device: str, runtime: str) -> bool:
     if runtime == "openvino":
         from fewsight.encoder.compiled import cpu_has_bfloat16
@@ -75,4 +108,7 @@ def _has_bfloat16(device: str, runtime: str) -> bool:
         return cpu_has_bfloat16()
     import torch
 
-    return device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False)
+    # Not is_bf16_supported(), which asks the current device.
+    return device.startswith("cuda") and (
+        bool(torch.version.hip) or torch.cuda.get_device_capability(device)[0] >= 8
+    )

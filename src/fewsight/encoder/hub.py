@@ -1,7 +1,9 @@
 """A backbone's files from the Hugging Face hub: the local cache first, then one checked download."""
 
 import hashlib
+import os
 import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -64,10 +66,18 @@ PINS = {
 def download_size(name: str) -> int:
     """Count the bytes still to be downloaded for a pinned backbone, without asking the hub."""
     repository = name if "/" in name else f"timm/{name}"
-    missing = (
-        size for filename, size in PINS[repository].sizes.items() if not _in_cache(repository, filename)
-    )
-    return sum(missing)
+    revision, sizes = PINS[repository]
+    snapshot = _hub_cache() / f"models--{repository.replace('/', '--')}" / "snapshots" / revision
+    return sum(size for filename, size in sizes.items() if not (snapshot / filename).is_file())
+
+
+def _hub_cache() -> Path:
+    """Find the hub's cache by its documented rules, as importing its library takes a fifth of a second."""
+    if constants := sys.modules.get("huggingface_hub.constants"):
+        return Path(constants.HF_HUB_CACHE)
+    home = os.getenv("HF_HOME", os.getenv("XDG_CACHE_HOME", "~/.cache") + "/huggingface")
+    folder = os.getenv("HF_HUB_CACHE", os.getenv("HUGGINGFACE_HUB_CACHE", f"{home}/hub"))
+    return Path(os.path.expandvars(folder)).expanduser()
 
 
 def hub_files(name: str) -> ModelFiles:
@@ -111,17 +121,14 @@ def _revision(repository: str) -> str:
     return PINS[repository].revision if repository in PINS else "main"
 
 
-def _in_cache(repository: str, filename: str) -> Path | None:
+def _cached(repository: str, filename: str) -> Path | None:
     """Find a file in the hub's cache. One that was downloaded from a branch is filed under its commit."""
     from huggingface_hub import try_to_load_from_cache
 
     found = try_to_load_from_cache(repository, filename, revision=_revision(repository))
-    return Path(found).absolute() if isinstance(found, str) else None
-
-
-def _cached(repository: str, filename: str) -> Path | None:
-    if (path := _in_cache(repository, filename)) is None:
+    if not isinstance(found, str):
         return None
+    path = Path(found).absolute()
     # The cache links each file to a blob that is named by its checksum.
     if path.is_symlink() and not _keep_if_intact(path, path.readlink().name):
         say(f"The cached {filename} of {repository} failed its checksum, and was discarded.")

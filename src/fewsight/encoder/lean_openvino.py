@@ -1,4 +1,7 @@
-"""OpenVINO, with its converter loaded on first use: that is two thirds of the time to import it."""
+"""OpenVINO, with its converter loaded on first use: that is two thirds of the time to import it.
+
+This needs `openvino/__init__.py` to go on when `openvino.tools.ovc` cannot be imported, as 2026.5 does.
+"""
 
 import os
 import sys

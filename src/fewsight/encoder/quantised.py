@@ -53,10 +53,12 @@ def _quantised_layers(graph: Graph, pictures: np.ndarray) -> list[torch.nn.Linea
 
 def _nodes_of(model: ov.Model, layers: list[torch.nn.Linear]) -> set[str]:
     """Name the nodes that compute these layers. They are known by their weights, as names are not kept."""
-    first_rows = {layer.weight[0].detach().numpy().tobytes() for layer in layers}
-    return {
-        node.get_friendly_name() for node, matrix in linear_layers(model) if matrix[0].tobytes() in first_rows
-    }
+
+    def mark(matrix: np.ndarray) -> tuple[object, ...]:
+        return matrix.shape, matrix[0].tobytes()  # a readout may use a slice that starts with the same row
+
+    wanted = {mark(layer.weight.detach().numpy()) for layer in layers}
+    return {node.get_friendly_name() for node, matrix in linear_layers(model) if mark(matrix) in wanted}
 
 
 def _loudest_blocks(graph: Graph, pictures: np.ndarray) -> list[int]:

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
 
     from fewsight.encoder.tokens import Trunk
 
-GRAPH_VERSION = 3  # raise it when `Graph`, `Trunk` or the quantisation computes something else
+GRAPH_VERSION = 4  # raise it when `Graph`, `Trunk` or the quantisation computes something else
 
 
 @dataclass(frozen=True)
