@@ -1,10 +1,12 @@
 """Convert torch modules to OpenVINO models."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import openvino as ov
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from fewsight.encoder.backbone import Backbone
 from fewsight.encoder.graph import Graph
@@ -31,5 +33,17 @@ def convert_text(backbone: Backbone) -> ov.Model:
 
 
 def _convert(module: nn.Module, example: Tensor) -> ov.Model:
-    with torch.no_grad():
-        return ov.convert_model(torch.export.export(module, (example,)), input=[list(example.shape)])
+    with torch.no_grad(), _UnbindAsSplit():
+        program = torch.export.export(module, (example,))
+    return ov.convert_model(program, input=[list(example.shape)])
+
+
+class _UnbindAsSplit(TorchFunctionMode):
+    """Export attention's `unbind` as a split, which OpenVINO does in place, and not as three copies."""
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if func is Tensor.unbind and args[1:] == (0,):
+            return tuple(part.squeeze(0) for part in args[0].split(1))
+        return func(*args, **(kwargs or {}))
