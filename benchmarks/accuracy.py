@@ -7,7 +7,7 @@ from processes import chosen_parts, print_table
 from tasks import DRAWS, Task, cells, paired_gain, read_tasks
 
 from fewsight import Classifier
-from fewsight.classifier.presets import PRESETS
+from fewsight.features.presets import PRESETS
 from fewsight.methods import auto, build_method
 
 SHOTS = {"1": 1, "5": 5, "10": 10, "1, 3 and 15 in turn": [1, 3, 15]}

@@ -14,8 +14,8 @@ from processes import FEWSIGHT, chosen_parts, measure, print_table
 from server import form, send_all, serving
 
 from fewsight import Classifier
-from fewsight.classifier.presets import PRESETS
 from fewsight.encoder import Encoder, all_tokens
+from fewsight.features.presets import PRESETS
 from fewsight.methods import METHODS
 
 PYTHON_CALL = (

@@ -1,14 +1,14 @@
 """Confidence, novelty, flagged examples, explanations and suggestions on real tasks, at 5 shots."""
 
 import numpy as np
+from fewsight.classifier.novelty import UNKNOWN_ABOVE
 from processes import chosen_parts, print_table
 from sklearn.metrics import roc_auc_score
 from tasks import Task, cells, paired_gain, read_tasks
 
-from fewsight.classifier.explanation import greyed
+from fewsight.classifier.analysis.explanation import greyed
+from fewsight.classifier.analysis.suggestion import suggest
 from fewsight.classifier.model import stacked
-from fewsight.classifier.novelty import UNKNOWN_ABOVE
-from fewsight.classifier.suggestion import suggest
 from fewsight.images import load_pixels
 
 Rows = list[list[object]]

@@ -19,9 +19,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from fewsight import Classifier, FewsightError, FewsightWarning
-from fewsight.classifier import measures
-from fewsight.classifier.confidence import fitted_sharpness, softmax
-from fewsight.classifier.explanation import greyed
+from fewsight.classifier.analysis import measures
+from fewsight.classifier.analysis.explanation import greyed
+from fewsight.classifier.calibration import fitted_sharpness, softmax
 from fewsight.images import load_pixels
 
 

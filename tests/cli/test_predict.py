@@ -13,7 +13,7 @@ from pictures import picture, snapshot, write_classes
 from PIL import Image
 
 from fewsight import Classifier
-from fewsight.classifier.sorting import folder_name
+from fewsight.commands.sorting import folder_name
 
 
 @pytest.fixture

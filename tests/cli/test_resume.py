@@ -12,7 +12,7 @@ import pytest
 from pictures import picture, snapshot, write_classes
 
 from fewsight import Classifier
-from fewsight.classifier import writers
+from fewsight.commands import writers
 
 JOURNAL = Path("labels.csv.unfinished.jsonl")
 IMAGES, DONE = 12, 5

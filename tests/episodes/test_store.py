@@ -12,8 +12,8 @@ from tiny import write_tiny_vit
 
 from fewsight import FewsightError, FewsightWarning
 from fewsight.encoder import Encoder, all_tokens, choose_hardware, find_backbone
-from fewsight.episodes.features import StoredFeatures
-from fewsight.episodes.store import Store
+from fewsight.features.stored_features import StoredFeatures
+from fewsight.features.token_store import TokenStore
 from fewsight.images import Preprocessing
 
 ENTRY = 19 * 32 * 2 + 128 + 4  # bytes for the tiny ViT's tokens
@@ -32,7 +32,7 @@ def encoded(monkeypatch):
 @pytest.fixture
 def load(tiny, tmp_path):
     def load(images, blocks_left=0, cap=10**9, backbone=tiny, transform="whole"):
-        readout, store = all_tokens(blocks_left), Store(tmp_path / "store", cap)
+        readout, store = all_tokens(blocks_left), TokenStore(tmp_path / "store", cap)
         store.root.mkdir(exist_ok=True)
         settings = (find_backbone(backbone), Preprocessing(transform=transform), choose_hardware(), store)
         return StoredFeatures(dict(enumerate(images)), [readout], *settings).load(range(len(images)))[readout]

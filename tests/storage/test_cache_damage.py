@@ -10,14 +10,14 @@ from random import Random
 
 import numpy as np
 import pytest
+from fewsight.classifier.feature_cache import open_feature_cache
 from pictures import picture
 
 from fewsight import Classifier
 from fewsight.classifier.embedded_run import FILES, unpack_run
-from fewsight.classifier.feature_cache import open_feature_cache
 from fewsight.encoder import find_backbone
 from fewsight.episodes.data.converted import converted
-from fewsight.episodes.store import Shelf
+from fewsight.features.token_store import TokenFolder
 
 
 def damaged_forms(content, count):
@@ -74,13 +74,13 @@ def test_the_database_needs_no_shared_memory_even_if_it_once_did(run, own_cache)
 
 
 def test_damaged_or_swapped_tokens_count_as_missing(tmp_path):
-    shelf, tokens = Shelf(tmp_path), np.random.default_rng(0).normal(size=(19, 32)).astype(np.float16)
-    shelf.write("a", tokens)
-    shelf.write("b", -tokens)
-    np.testing.assert_array_equal(shelf.read("a"), tokens)
-    for content in (*damaged_forms(shelf.path("a").read_bytes(), 40), shelf.path("b").read_bytes()):
-        shelf.path("a").write_bytes(content)
-        assert shelf.read("a") is None
+    folder, tokens = TokenFolder(tmp_path), np.random.default_rng(0).normal(size=(19, 32)).astype(np.float16)
+    folder.write("a", tokens)
+    folder.write("b", -tokens)
+    np.testing.assert_array_equal(folder.read("a"), tokens)
+    for content in (*damaged_forms(folder.path("a").read_bytes(), 40), folder.path("b").read_bytes()):
+        folder.path("a").write_bytes(content)
+        assert folder.read("a") is None
 
 
 def test_a_damaged_conversion_is_made_again(empty_cache, tmp_path):

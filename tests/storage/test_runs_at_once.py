@@ -13,7 +13,7 @@ from pictures import write_classes
 
 from fewsight import Classifier, FewsightError
 from fewsight.classifier import Prediction, saved
-from fewsight.classifier.sorting import Sorter
+from fewsight.commands.sorting import Sorter
 
 STRESS = Path(__file__).parents[2] / "benchmarks" / "stress.py"
 

@@ -16,8 +16,8 @@ from fewsight import Classifier, FewsightWarning
 from fewsight.encoder import Hardware, all_tokens, find_backbone
 from fewsight.encoder.encoder import Encoder
 from fewsight.episodes.data import split_classes
-from fewsight.episodes.features import StoredFeatures
-from fewsight.episodes.store import Store
+from fewsight.features.stored_features import StoredFeatures
+from fewsight.features.token_store import TokenStore
 from fewsight.images import Preprocessing
 from fewsight.methods import METHODS
 from fewsight.training.metrics import Metrics
@@ -88,9 +88,11 @@ def test_resuming_from_stored_tokens_equals_the_compiled_run(
     expected = np.stack([image.features[0] for image in compiled])
 
     base = find_backbone(run.provenance.base_name, run.provenance.base_sha256)
-    untuned = StoredFeatures(images, [all_tokens(2), all_tokens(0)], base, *settings, Store(tmp_path, 10**9))
+    untuned = StoredFeatures(
+        images, [all_tokens(2), all_tokens(0)], base, *settings, TokenStore(tmp_path, 10**9)
+    )
     monkeypatch.delattr(Encoder, "encode")  # from here on no image may be encoded
-    tuned = StoredFeatures(images, [all_tokens(0)], run, *settings, Store(tmp_path, 10**9))
+    tuned = StoredFeatures(images, [all_tokens(0)], run, *settings, TokenStore(tmp_path, 10**9))
     np.testing.assert_allclose(tuned.load(range(8))[all_tokens(0)], expected, atol=0.02)
     assert abs(untuned.load(range(8))[all_tokens(0)] - expected).max() > 0.2
 

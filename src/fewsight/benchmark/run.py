@@ -13,10 +13,10 @@ from fewsight.benchmark.variants import Variant
 from fewsight.encoder import Backbone, Hardware, find_backbone
 from fewsight.episodes.data import ImageSet, describe_sizes, fingerprint
 from fewsight.episodes.evaluation import episode_accuracies, estimate
-from fewsight.episodes.features import StoredFeatures
 from fewsight.episodes.sampling import EpisodeShape, Sampler
-from fewsight.episodes.store import Store
 from fewsight.errors import FewsightError, listing
+from fewsight.features.stored_features import StoredFeatures
+from fewsight.features.token_store import TokenStore
 from fewsight.methods import build_method, check_example_count
 
 Record = dict[str, Any]
@@ -40,7 +40,7 @@ class Protocol:
 
 
 def run_benchmark(
-    images: ImageSet, variants: Sequence[Variant], protocol: Protocol, hardware: Hardware, store: Store
+    images: ImageSet, variants: Sequence[Variant], protocol: Protocol, hardware: Hardware, store: TokenStore
 ) -> list[Record]:
     """One record for each variant and number of shots."""
     shape = EpisodeShape(protocol.ways, max(protocol.shots), protocol.queries)

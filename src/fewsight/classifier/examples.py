@@ -1,16 +1,16 @@
-"""The examples that a classifier knows, by their features."""
+"""What a classifier has been given: examples, class names and unlabelled images, all as features."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from fewsight.classifier.arguments import path_of
 from fewsight.errors import FewsightError, listing, warn
-from fewsight.images import ImageInput, Preprocessing, known_as, load_digest
+from fewsight.images import ImageInput, Preprocessing, known_as, load_digest, path_of
 
 Label = str | int | float
 
@@ -19,8 +19,38 @@ class Example(NamedTuple):
     label: Label
     name: str | None  # the file's name without its folder; None for an image that was in memory
     digest: str  # the picture's identity
-    features: list[np.ndarray]  # for each readout: (copies, rows, D), float16
+    features: Mapping[str, np.ndarray]  # each is (copies, ...), in float16
     paths: tuple[str, ...] = ()  # the files that hold this picture, where known; never saved
+
+
+@dataclass(frozen=True)
+class Evidence:
+    examples: list[Example] = field(default_factory=list)
+    # Where a backbone reads text: each class's name, embedded. A class may have a name and no examples.
+    names: Mapping[Label, np.ndarray] = field(default_factory=dict)
+    named_feature: str = ""  # the one that the names are compared with
+    unlabelled: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)  # by digest
+
+    @property
+    def classes(self) -> list[Label]:
+        return classes_of([*(example.label for example in self.examples), *self.names])
+
+    def numbered(self, classes: list[Label]) -> np.ndarray:
+        """Give each example's label as its place among these classes."""
+        places = {label: place for place, label in enumerate(classes)}
+        return np.array([places[example.label] for example in self.examples])
+
+    def with_examples(self, examples: list[Example]) -> Self:
+        """Replace the examples. A class that loses its last one goes, with its name."""
+        gone = {example.label for example in self.examples} - {example.label for example in examples}
+        names = {label: name for label, name in self.names.items() if label not in gone}
+        return replace(self, examples=examples, names=names)
+
+    def renamed(self, new_labels: Mapping[Label, Label]) -> Self:
+        """Give the classes other labels. Each keeps the embedding of the name that it had."""
+        examples = [example._replace(label=new_labels[example.label]) for example in self.examples]
+        names = {new_labels[label]: name for label, name in self.names.items()}
+        return replace(self, examples=examples, names=names)
 
 
 def as_label(value: object) -> Label:
@@ -38,7 +68,7 @@ def classes_of(labels: Iterable[Label]) -> list[Label]:
 
 
 def combined(known: list[Example], new: list[Example]) -> list[Example]:
-    """Each picture once in each class. A new label for a known picture replaces the old one."""
+    """Join examples, with each picture once in each class. A known picture's new label replaces its old."""
     digests = {example.digest for example in known}
     new = [example._replace(digest=known_as(example.digest, digests)) for example in new]
     new_labels = defaultdict(set)
@@ -64,8 +94,10 @@ def combined(known: list[Example], new: list[Example]) -> list[Example]:
     return list(unique.values())
 
 
-def find_example(members: list[Example], image: ImageInput, preprocessing: Preprocessing) -> Example:
-    """By its pixels if the image is at hand. Otherwise by its file name, which must then be unique."""
+def find_example(
+    label: Label, members: list[Example], image: ImageInput, preprocessing: Preprocessing
+) -> Example:
+    """Find an example by its pixels if the image is at hand, and otherwise by its unique file name."""
     path = path_of(image)
     if path is None or (Path(path).name != path and Path(path).is_file()):
         digest = known_as(load_digest(image, preprocessing), {example.digest for example in members})
@@ -73,11 +105,9 @@ def find_example(members: list[Example], image: ImageInput, preprocessing: Prepr
     else:
         found = [example for example in members if example.name == Path(path).name]
     if not found:
-        raise FewsightError(f"'{members[0].label}' has no example {path or 'that is this image'}.")
+        raise FewsightError(f"'{label}' has no example {path or 'that is this image'}.")
     if len(found) > 1:
-        raise FewsightError(
-            f"'{members[0].label}' has {len(found)} examples named {path}. Give the file's path."
-        )
+        raise FewsightError(f"'{label}' has {len(found)} examples named {path}. Give the file's path.")
     return found[0]
 
 

@@ -1,33 +1,54 @@
-"""From labelled images to examples."""
+"""Turn what the user gives into evidence: labelled images, class names and unlabelled images."""
 
+import hashlib
+import heapq
+import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from fewsight.classifier.arguments import path_of
-from fewsight.classifier.examples import Example, Label
+import numpy as np
+from PIL import Image
+
+from fewsight.classifier.examples import Evidence, Example, Label
 from fewsight.classifier.model import Model
+from fewsight.classifier.names import embed_names
 from fewsight.errors import FewsightError, listing, warn
-from fewsight.images import ImageInput, UnreadableImage, decode_ahead, find_images, known_as
+from fewsight.images import (
+    ImageInput,
+    UnreadableImage,
+    content_hash,
+    decode_ahead,
+    find_images,
+    known_as,
+    path_of,
+)
+from fewsight.images.sources import open_bytes, reading
 from fewsight.progress import track
 
+# How many unlabelled images the careful head labels for the quick one.
+SMALLEST_SAMPLE, SAMPLE_PER_CLASS, LARGEST_SAMPLE = 300, 25, 2000
+BYTES_TO_RANK = 1 << 16  # of a file, so that choosing a sample does not read a large folder twice
 
-def learn(
+
+def read_new_examples(
     model: Model, known: Sequence[Example], pairs: Sequence[tuple[ImageInput, Label]]
 ) -> tuple[list[Example], list[UnreadableImage]]:
     """Encode new examples. Those that cannot be read are named in warnings and left out."""
     sizes = Counter([*(example.label for example in known), *(label for _, label in pairs)])
-    examples, skipped = [], []
-    for copies in sorted(set(map(model.copies_for, sizes.values()))):
-        group = [(image, label) for image, label in pairs if model.copies_for(sizes[label]) == copies]
-        stream = track(model.encode((image for image, _ in group), copies), "Reading examples", len(group))
-        for embedded, (image, label) in zip(stream, group, strict=True):
-            if embedded.error:
-                skipped.append(embedded.error)
+    examples, skipped, copies_for = [], [], model.scoring.copies_for
+    for copies in sorted(set(map(copies_for, sizes.values()))):
+        group = [(image, label) for image, label in pairs if copies_for(sizes[label]) == copies]
+        stream = model.embedder.embed((image for image, _ in group), copies)
+        for image, (_, label) in zip(track(stream, "Reading examples", len(group)), group, strict=True):
+            if image.error:
+                skipped.append(image.error)
             else:
-                path = path_of(image)
+                path = path_of(image.source)
                 name, paths = (Path(path).name, (path,)) if path else (None, ())
-                examples.append(Example(label, name, embedded.digest, embedded.features, paths))
+                examples.append(Example(label, name, image.digest, image.features, paths))
     if not examples:
         raise FewsightError(f"None of the examples can be read. {listing(skipped, 3)}")
     for error in skipped:
@@ -37,8 +58,42 @@ def learn(
     return examples, skipped
 
 
+def with_names(model: Model, evidence: Evidence, descriptions: Mapping[Label, str]) -> Evidence:
+    """Embed these classes' names and descriptions, and the name of any other class that is new."""
+    shown = {example.label for example in evidence.examples}
+    if not (extractor := model.embedder.text_extractor):
+        if unshown := [label for label in descriptions if label not in shown]:
+            raise FewsightError(
+                f"There are no examples of {listing(unshown)}, and {model.settings.backbone} cannot read "
+                "class names. Give examples, or fit afresh with the default method, preset and backbones."
+            )
+        return evidence
+    new = dict.fromkeys(sorted(shown - evidence.names.keys()), "") | dict(descriptions)
+    names = {**evidence.names, **embed_names(model.embedder, new)}
+    return replace(evidence, names=names, named_feature=f"{extractor.prefix}pooled")
+
+
+def sample_size(classes: int) -> int:
+    return min(max(SMALLEST_SAMPLE, SAMPLE_PER_CLASS * classes), LARGEST_SAMPLE)
+
+
+def with_unlabelled(model: Model, evidence: Evidence, images: Iterable[ImageInput]) -> Evidence:
+    """Encode a sample of the images in place of any earlier one. Their names and order do not affect it."""
+    if not model.has_quick_head:
+        warn("The unlabelled images are not used: that takes the balanced preset, with both backbones.")
+        return evidence
+    sample = heapq.nsmallest(sample_size(len(evidence.classes)), _ranked(images), key=lambda pair: pair[0])
+    embedded = model.embedder.embed(image for _, image in sample)
+    stream = track(embedded, "Studying a sample of the images", len(sample))
+    unlabelled = {image.digest: image.features for image in stream if not image.error}
+    if not unlabelled:
+        warn("None of the unlabelled images can be read, so they are not used.")
+        return evidence
+    return replace(evidence, unlabelled=dict(sorted(unlabelled.items())))
+
+
 def located(model: Model, examples: Sequence[Example], folder: Path) -> list[Example]:
-    """The examples with the paths of the files in the folder that have their names and their pixels."""
+    """Give the examples the paths of the files in the folder that have their names and their pixels."""
     names = {example.name for example in examples if not example.paths}
     candidates = [str(path) for path in find_images([folder]) if path.name in names]
     known = {example.digest for example in examples}
@@ -50,3 +105,17 @@ def located(model: Model, examples: Sequence[Example], folder: Path) -> list[Exa
     if names and not any(example.digest in found for example in examples):
         warn(f"None of the classifier's examples is in {folder}.")
     return [example._replace(paths=example.paths or found.get(example.digest, ())) for example in examples]
+
+
+def _ranked(images: Iterable[ImageInput]) -> Iterator[tuple[str, ImageInput]]:
+    """Pair each image that can be opened with a hash of its content."""
+    for image in images:
+        with suppress(UnreadableImage):
+            if isinstance(image, np.ndarray | Image.Image):
+                yield content_hash(image), image.copy()  # the caller may refill or close it
+                continue
+            with reading(image), open_bytes(image) as file:
+                size = file.seek(0, os.SEEK_END)
+                file.seek(max(0, size - BYTES_TO_RANK) // 2)
+                rank = hashlib.sha256(b"%d " % size + file.read(BYTES_TO_RANK)).hexdigest()
+            yield rank, image

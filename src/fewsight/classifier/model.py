@@ -1,197 +1,226 @@
-"""The part of a classifier that does not depend on its examples: backbone, preprocessing and method."""
+"""The part of a classifier that does not depend on its examples: backbones, preprocessing and method."""
 
 import os
-import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple, Self
 
-import numpy as np
-
-from fewsight.classifier.feature_cache import Key, open_feature_cache
-from fewsight.classifier.presets import find_preset
-from fewsight.classifier.saved import Settings
-from fewsight.encoder import Backbone, Encoder, Hardware, Readout, choose_hardware, find_backbone, to_half
-from fewsight.encoder.readout import GRAPH_VERSION
-from fewsight.episodes.store import STORE_VERSION
+from fewsight.classifier.examples import Evidence
+from fewsight.classifier.fitting import Fit, fit
+from fewsight.classifier.scoring import RidgeScoring, Scoring, TokenScoring
+from fewsight.classifier.tuning import BY_BACKBONE_COUNT, ONE_BACKBONE
+from fewsight.encoder import DEFAULT_BACKBONE, Backbone, Hardware, choose_hardware, find_backbone
 from fewsight.errors import FewsightError, listing
-from fewsight.images import DECODER_VERSION, ImageInput, Preprocessing, UnreadableImage
-from fewsight.methods import Method, check_example_count, check_options, method_for
-from fewsight.methods.auto import ATTENTION, Auto
-from fewsight.methods.registry import adapting_method, build_method
+from fewsight.features import Embedder, Extractor, FeatureSpec
+from fewsight.features.presets import HASHES, find_own_backbones, find_preset
+from fewsight.images import Preprocessing
+from fewsight.methods import Method, build_method, check_example_count, check_options, method_for
+from fewsight.methods.descriptors import descriptor_of, descriptor_readout
+from fewsight.methods.registry import DEFAULT_METHOD, adapting_method, is_trainable
 
-# The copies of an example, in the order that `auto` expects.
-COPIES: tuple[Callable[[np.ndarray], np.ndarray], ...] = (np.asarray, np.fliplr, np.rot90, np.flipud)
-
-_latest_encoder = lru_cache(maxsize=2)(Encoder)  # cross-validation and the page fit again and again
-_ONE_AT_A_TIME = threading.Lock()
+Location = str | os.PathLike[str]
+PREFIXES = ("", "second/")  # of each backbone's features
 
 
-class Embedded(NamedTuple):
-    """All that a classifier needs of an image. Any that has the same settings can label it."""
+class Placement(NamedTuple):
+    """Where and how a classifier runs. None of this is saved with it."""
 
-    source: ImageInput
-    digest: str  # the picture's identity
-    features: list[np.ndarray]  # for each of the model's readouts: (copies, rows, D), float16
-    error: UnreadableImage | None = None
+    backbones: Sequence[Location]  # those that the user named
+    device: str
+    precision: str
+    caches: bool
 
 
 @dataclass(frozen=True)
+class Settings:
+    """All that decided the examples' features, and so must hold for the images too."""
+
+    method: str
+    options: dict[str, Any]
+    preset: str
+    features: Sequence[FeatureSpec]  # one for each backbone
+    preset_chose_backbones: bool
+
+    @property
+    def backbone(self) -> str:
+        return " and ".join(spec.backbone for spec in self.features)
+
+    @property
+    def backbone_sha256(self) -> str:
+        return " and ".join(spec.backbone_sha256 for spec in self.features)
+
+    @property
+    def preprocessing(self) -> Preprocessing:
+        return self.features[0].preprocessing
+
+    @property
+    def precision(self) -> str:
+        return self.features[0].precision
+
+
+@dataclass(frozen=True, eq=False)
 class Model:
     name: str
     method: Method
-    adapts: bool  # the method's head is trained on the examples
+    scoring: Scoring
     preset: str
-    backbone: Backbone
-    preprocessing: Preprocessing
-    hardware: Hardware
-    caches: bool
-    _encoder: list[Encoder] = field(default_factory=list, compare=False)  # shared with this model's copies
-
-    @classmethod
-    def create(
-        cls,
-        name: str | None,
-        options: Mapping[str, Any],
-        preset: str,
-        backbone: str | os.PathLike[str] | None,
-        transform: str | None,
-        device: str,
-        precision: str,
-        caches: bool,
-        saved: Settings | None = None,
-    ) -> "Model":
-        if name:
-            check_options(name, options)  # before any download
-        chosen, hardware = find_preset(preset), choose_hardware(device, precision)
-        found = find_backbone(
-            chosen.backbone if backbone is None else backbone, saved.backbone_sha256 if saved else None
-        )
-        if precision == "auto":
-            quantises = chosen.quantises and found.name == chosen.backbone
-            hardware = replace(hardware, precision=_suitable_precision(hardware, quantises, saved))
-        name, preprocessing = name or method_for(found), found.preprocessing(transform)
-        preprocessing = saved.preprocessing if saved else replace(preprocessing, size=chosen.size_for(found))
-        adapting = adapting_method(name, options, found, preprocessing.size, hardware)
-        method = adapting or build_method(name, options, found, preprocessing.size, hardware)
-        return cls(name, method, bool(adapting), preset, found, preprocessing, hardware, caches)
-
-    @classmethod
-    def restore(
-        cls,
-        saved: Settings,
-        backbone: str | os.PathLike[str] | None,
-        device: str,
-        precision: str,
-        caches: bool,
-    ) -> "Model":
-        model = cls.create(
-            saved.method, saved.options, saved.preset, backbone, None, device, precision, caches, saved
-        )
-        if model.settings.readouts != saved.readouts:
-            raise FewsightError(f"This fewsight cannot use the saved features {saved.readouts}. Upgrade it.")
-        return model
+    embedder: Embedder
+    preset_chose_backbones: bool
 
     @property
-    def readouts(self) -> list[Readout]:
-        """The descriptors of `auto`, which serve every method for novelty, and then any of its own."""
-        return list(dict.fromkeys([Auto().readout, self.method.readout]))
+    def preprocessing(self) -> Preprocessing:
+        return self.embedder.preprocessing
 
     @property
     def settings(self) -> Settings:
-        return Settings(
-            self.name,
-            self.method.options,
-            self.preset,
-            [readout.name for readout in self.readouts],
-            self.backbone.name,
-            self.backbone.sha256,
-            self.preprocessing,
-            self.hardware.precision,
-        )
+        specs = self.embedder.specs
+        return Settings(self.name, self.method.options, self.preset, specs, self.preset_chose_backbones)
 
-    def shared_with(self, other: "Model") -> "Model":
-        """A model for the examples of both. A value range that only one has fixed suits the other too."""
+    @property
+    def has_quick_head(self) -> bool:
+        return len(self.embedder.extractors) > 1 and find_preset(self.preset).has_quick_head
 
-        def completed(model: Model, donor: Model) -> Model:
-            fixed = {name: value for name, value in asdict(model.preprocessing).items() if value is not None}
-            return replace(model, preprocessing=replace(donor.preprocessing, **fixed))
-
-        shared = completed(self, other)
-        mine, theirs = asdict(shared.settings), asdict(completed(other, self).settings)
-        names = ("method", "options", "preset", "backbone_sha256", "preprocessing")
-        if differences := [
-            f"{name} ({mine[name]} and {theirs[name]})" for name in names if mine[name] != theirs[name]
-        ]:
-            raise FewsightError(f"The classifiers cannot be merged: they differ in {listing(differences)}.")
-        return shared
-
-    def encoder(self) -> Encoder:
-        """Made on first use: renaming a class needs none."""
-        with _ONE_AT_A_TIME:
-            if not self._encoder:
-                readouts = (*self.readouts, ATTENTION)
-                self._encoder.append(
-                    _latest_encoder(self.backbone, self.preprocessing.size, readouts, self.hardware)
-                )
-        return self._encoder[0]
+    def fit(self, evidence: Evidence) -> Fit:
+        tuning = BY_BACKBONE_COUNT[len(self.embedder.extractors)]
+        return fit(evidence, self.scoring, tuning, ONE_BACKBONE if self.has_quick_head else None)
 
     def check_room(self, examples: int) -> None:
         check_example_count(self.name, self.method, examples)
 
-    def copies_for(self, class_size: int) -> int:
-        if isinstance(self.method, Auto):
-            return len(COPIES) if find_preset(self.preset).turns_examples else 1
-        return len(COPIES) if self.adapts and class_size == 1 else 1
+    def with_preprocessing(self, preprocessing: Preprocessing) -> Self:
+        return replace(self, embedder=replace(self.embedder, preprocessing=preprocessing))
 
-    def encode(self, images: Iterable[ImageInput], copies: int = 1) -> Iterator[Embedded]:
-        """One result for each image, in order. A file that has been seen before is not decoded."""
-        made_with = (self.backbone.sha256, self.settings.readouts, self.preprocessing, self.hardware)
-        waiting: deque[tuple[ImageInput, Key | None, tuple[str, list[np.ndarray]] | None]] = deque()
-        versions = (STORE_VERSION, GRAPH_VERSION, DECODER_VERSION)
-        with open_feature_cache((*made_with, copies, *versions), self.caches) as store:
+    def shared_with(self, other: "Model") -> "Model":
+        """Give a model for the examples of both. A value range that one has fixed suits the other too."""
 
-            def unseen() -> Iterator[ImageInput | None]:
-                for image in images:
-                    key = store.key(image)
-                    waiting.append((image, key, known := store.read(key)))
-                    yield None if known else _checked(image)
+        def completed(model: Model, donor: Model) -> Model:
+            fixed = {name: value for name, value in asdict(model.preprocessing).items() if value is not None}
+            return model.with_preprocessing(replace(donor.preprocessing, **fixed))
 
-            for encoded in self.encoder().encode(unseen(), self.preprocessing):
-                image, key, known = waiting.popleft()
-                if known:
-                    yield Embedded(image, *known)
-                elif encoded.pixels is None:
-                    yield Embedded(image, "", [], encoded.error)
-                else:
-                    turned = self.encoder().run(turn(encoded.pixels) for turn in COPIES[1:copies])
-                    embedded = Embedded(image, encoded.digest, stacked([encoded.features, *turned]))
-                    if not encoded.unused_pages:  # so that every run names them
-                        store.write(key, embedded.digest, embedded.features)
-                    yield embedded
+        def traits(model: Model) -> dict[str, object]:
+            settings = model.settings
+            return {
+                **{name: getattr(settings, name) for name in ("method", "options", "preset")},
+                "backbones": [f"{spec.backbone_sha256[:12]} at {spec.size} px" for spec in settings.features],
+                "features": [spec.names for spec in settings.features],
+                "preprocessing": asdict(settings.preprocessing),
+            }
+
+        shared = completed(self, other)
+        mine, theirs = traits(shared), traits(completed(other, self))
+        if differing := [name for name in mine if mine[name] != theirs[name]]:
+            name = differing[0]
+            raise FewsightError(
+                f"The classifiers cannot be merged: they differ in {name} ({mine[name]} and {theirs[name]})."
+            )
+        return shared
 
 
-def stacked(outputs: Iterable[list[np.ndarray]]) -> list[np.ndarray]:
-    """The encoder's outputs for some pictures, as one float16 array for each of a model's readouts."""
-    return [to_half(np.stack(arrays)) for arrays in list(zip(*outputs, strict=True))[:-1]]
+def create_model(
+    method: str | None, options: Mapping[str, Any], preset: str, transform: str | None, placement: Placement
+) -> Model:
+    """Resolve every default, and download the backbones if need be."""
+    if method or not placement.backbones:
+        check_options(method or DEFAULT_METHOD, options)  # before any download
+    chosen, hardware = find_preset(preset), choose_hardware(placement.device, placement.precision)
+    if len(placement.backbones) > len(PREFIXES):
+        raise FewsightError(f"Give one backbone or two, not {len(placement.backbones)}.")
+    if placement.backbones:
+        backbones = [find_backbone(name) for name in placement.backbones]
+    else:
+        backbones = find_own_backbones([chosen.alone] if method and is_trainable(method) else chosen.pair)
+    if placement.precision == "auto":
+        # bfloat16 is the sign of a CPU whose int8 is fast: with AVX2 alone it is slower than float32.
+        is_own = [backbone.sha256 for backbone in backbones] == [HASHES[DEFAULT_BACKBONE]]
+        quantises = chosen.quantises and is_own and hardware.precision == "bfloat16"
+        hardware = _nearest_to("int8" if quantises else hardware.precision, hardware)
+
+    sizes, wanted = chosen.sizes(backbones), BY_BACKBONE_COUNT[len(backbones)].blend.descriptors
+    preprocessing = replace(backbones[0].preprocessing(transform), size=max(sizes))
+    passes = [
+        (backbone, size, [name for name in wanted if name.rpartition("/")[0] == prefix.rstrip("/")])
+        for backbone, size, prefix in zip(backbones, sizes, PREFIXES, strict=False)
+    ]
+    name = method or method_for(backbones[0])
+    return _assemble(
+        name, options, preset, passes, preprocessing, hardware, placement, not placement.backbones
+    )
 
 
-def _suitable_precision(hardware: Hardware, quantises: bool, saved: Settings | None) -> str:
-    """A saved classifier keeps to its examples' arithmetic as far as this machine allows."""
-    if saved and saved.precision == "float32":
-        return "float32"  # it can be had everywhere, and gives the very same scores
-    # bfloat16 is the sign of a CPU whose int8 is fast: with AVX2 alone it is slower than float32.
-    wants_int8 = saved.precision == "int8" if saved else quantises and hardware.precision == "bfloat16"
-    if wants_int8 and hardware.runtime == "openvino":
-        return "int8"
+def restore_model(saved: Settings, placement: Placement) -> Model:
+    """Make the model that gives the saved features. Its backbones are the saved ones, or it is refused."""
+    hardware = choose_hardware(placement.device, placement.precision)
+    if placement.precision == "auto":
+        # float32 can be had everywhere, and gives the very same scores.
+        exact = replace(hardware, precision="float32")
+        hardware = exact if saved.precision == "float32" else _nearest_to(saved.precision, hardware)
+    moved = {find_backbone(place).sha256: place for place in placement.backbones}
+    for sha256, place in moved.items():
+        if sha256 not in (spec.backbone_sha256 for spec in saved.features):
+            raise FewsightError(
+                f"This needs the backbone it was made with, '{saved.backbone}'. {place} has different "
+                f"weights or settings (hash {sha256[:12]})."
+            )
+    passes = [
+        (
+            find_backbone(moved.get(spec.backbone_sha256, spec.backbone), spec.backbone_sha256),
+            spec.size,
+            [name for name in spec.names if descriptor_of(name)],
+        )
+        for spec in saved.features
+    ]
+    model = _assemble(
+        saved.method,
+        saved.options,
+        saved.preset,
+        passes,
+        saved.preprocessing,
+        hardware,
+        placement,
+        saved.preset_chose_backbones,
+    )
+    names = {name for spec in saved.features for name in spec.names}
+    if differing := names ^ {name for spec in model.embedder.specs for name in spec.names}:
+        raise FewsightError(
+            f"This fewsight cannot use the saved features {listing(sorted(differing))}. Upgrade it."
+        )
+    return model
+
+
+def _assemble(
+    name: str,
+    options: Mapping[str, Any],
+    preset: str,
+    passes: Sequence[tuple[Backbone, int, list[str]]],
+    preprocessing: Preprocessing,
+    hardware: Hardware,
+    placement: Placement,
+    preset_chose_backbones: bool,
+) -> Model:
+    """Build the method and the embedder. passes: each backbone, its image size and its descriptors."""
+    extractors = [
+        Extractor(
+            backbone, size, (descriptor_readout(n.removeprefix(prefix) for n in names),), hardware, prefix
+        )
+        for (backbone, size, names), prefix in zip(passes, PREFIXES, strict=False)
+    ]
+    first = extractors[0]
+    if is_trainable(name) and len(extractors) > 1:
+        raise FewsightError(f"{name} takes one backbone. Only {DEFAULT_METHOD} can use two.")
+    adapting = adapting_method(name, options, first.backbone, first.size, hardware)
+    method: Any = adapting or build_method(name, options, first.backbone, first.size, hardware)
+    scoring: Scoring = RidgeScoring(find_preset(preset).copies)
+    if is_trainable(name):  # it reads tokens of its own. The descriptors then serve novelty alone.
+        scoring = TokenScoring(name, method, bool(adapting), ONE_BACKBONE.calibration.adapted_power)
+        extractors = [replace(first, readouts=(*first.readouts, method.readout))]
+    embedder = Embedder(tuple(extractors), preprocessing, placement.caches)
+    return Model(name, method, scoring, preset, embedder, preset_chose_backbones)
+
+
+def _nearest_to(precision: str, hardware: Hardware) -> Hardware:
+    """Give the hardware at the reduced precision that comes nearest to this one."""
+    if precision == "int8" and hardware.runtime == "openvino":
+        return replace(hardware, precision="int8")
     if hardware.precision == "float32" and hardware.device.startswith("cuda"):
-        return "float16"  # cards from before bfloat16
-    return hardware.precision
-
-
-def _checked(image: ImageInput) -> ImageInput:
-    if image is None:  # the encoder would take it for an image to pass over
-        raise FewsightError("Images must be paths, PIL images or arrays, not None.")
-    return image
+        return replace(hardware, precision="float16")  # cards from before bfloat16
+    return hardware

@@ -1,55 +1,30 @@
 """A saved classifier: one safetensors file with JSON metadata. No pickle, pixels or absolute paths."""
 
 import hashlib
-import json
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from fewsight import __version__
-from fewsight.classifier.examples import Example
+from fewsight.classifier.fitted import Fitted
+from fewsight.classifier.formats import FORMAT_VERSION, pack, unpack
+from fewsight.classifier.model import Placement
 from fewsight.errors import FewsightError
-from fewsight.images import Preprocessing
 from fewsight.locks import holding, lock_for
 from fewsight.progress import say
 from fewsight.storage import atomic_write, link_target
 
-FORMAT_VERSION = 1
 SUFFIX = ".fewsight"
 # It holds "VERSION CHECKSUM JSON". Several keys would be written in any order, and equal files would differ.
 METADATA_KEY = "fewsight_classifier"
 
 # The files that a classifier was loaded from: by real path, the checksum that it last saw there.
 LoadedFrom = dict[str, str]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """All that decided the examples' features, and so must hold for the queries too."""
-
-    method: str
-    options: dict[str, Any]
-    preset: str
-    readouts: list[str]
-    backbone: str
-    backbone_sha256: str
-    preprocessing: Preprocessing
-    precision: str
-
-
-class Contents(NamedTuple):
-    settings: Settings
-    examples: list[Example]
-    unknown_above: float | None
-    head: dict[str, np.ndarray]  # the weights of a head that was adapted to the examples
-    run: dict[str, np.ndarray]  # the bytes of a training run's files, if the backbone is one
 
 
 def is_saved_classifier(path: Path) -> bool:
@@ -82,21 +57,12 @@ def updating(path: Path) -> Iterator[None]:
         yield
 
 
-def write(path: Path, contents: Contents, keep_earlier: bool, loaded_from: LoadedFrom | None = None) -> None:
+def write(path: Path, fitted: Fitted, keep_earlier: bool, loaded_from: LoadedFrom) -> None:
     """Save a classifier, but never over an update that was made to the file after it was loaded."""
     check_destination(path)
-    settings, examples, unknown_above, head, run = contents
-    by_readout = enumerate(zip(*(example.features for example in examples), strict=True))
-    tensors = {f"features.{number}": np.concatenate(arrays) for number, arrays in by_readout}
-    tensors |= {f"head.{name}": value for name, value in head.items()}
-    tensors |= {f"run.{name}": value for name, value in run.items()}
-    listed = [
-        {"label": e.label, "name": e.name, "digest": e.digest, "copies": len(e.features[0])} for e in examples
-    ]
-    fields = {"written_by": __version__, "settings": asdict(settings), "unknown_above": unknown_above}
-    text = json.dumps(fields | {"examples": listed})
-    checksum, place = _checksum(text, tensors), os.path.realpath(path)
-    expected = (loaded_from or {}).get(place)
+    text, tensors = pack(fitted)
+    checksum, place = checksum_of(text, tensors), os.path.realpath(path)
+    expected = loaded_from.get(place)
 
     def check_is_unchanged() -> None:
         if expected and not keep_earlier and _stored_checksum(path) not in (expected, checksum, None):
@@ -107,11 +73,11 @@ def write(path: Path, contents: Contents, keep_earlier: bool, loaded_from: Loade
 
     with atomic_write(path, keep_earlier=keep_earlier, check=check_is_unchanged) as partial:
         partial.write_bytes(save(tensors, {METADATA_KEY: f"{FORMAT_VERSION} {checksum} {text}"}))
-    if loaded_from and expected:
+    if expected:
         loaded_from[place] = checksum
 
 
-def read(path: Path, loaded_from: LoadedFrom | None = None) -> Contents:
+def read(path: Path, placement: Placement, loaded_from: LoadedFrom) -> Fitted:
     """Read a classifier, and note in `loaded_from` what the file held."""
     if not path.is_file():
         raise FewsightError(f"There is no saved classifier at {path}.")
@@ -127,29 +93,14 @@ def read(path: Path, loaded_from: LoadedFrom | None = None) -> Contents:
         raise FewsightError(f"{path} is damaged, or is not a saved classifier ({error}).") from error
     if tensors is None:
         raise FewsightError(
-            f"{path} is in format {number}, from a newer fewsight. This one ({__version__}) reads format "
-            f"{FORMAT_VERSION}: upgrade it."
+            f"{path} is in format {number}, from a newer fewsight. This one ({__version__}) reads "
+            f"formats up to {FORMAT_VERSION}: upgrade it."
         )
     checksum, _, text = rest.partition(" ")
-    if checksum != _checksum(text, tensors):
+    if checksum != checksum_of(text, tensors):
         raise FewsightError(f"{path} is damaged: its contents do not match its checksum.")
-    if loaded_from is not None:
-        loaded_from[os.path.realpath(path)] = checksum
-
-    fields = json.loads(text)
-    settings = fields["settings"] | {
-        "preprocessing": Preprocessing.from_dict(fields["settings"]["preprocessing"])
-    }
-
-    def part(prefix: str) -> dict[str, np.ndarray]:
-        return {key.removeprefix(prefix): tensors[key] for key in sorted(tensors) if key.startswith(prefix)}
-
-    ends = np.cumsum([about.pop("copies") for about in fields["examples"]])
-    features = zip(*(np.split(array, ends[:-1]) for array in part("features.").values()), strict=True)
-    examples = [
-        Example(**about, features=list(own)) for about, own in zip(fields["examples"], features, strict=True)
-    ]
-    return Contents(Settings(**settings), examples, fields["unknown_above"], part("head."), part("run."))
+    loaded_from[os.path.realpath(path)] = checksum
+    return unpack(int(number), text, tensors, placement)
 
 
 def _stored_checksum(path: Path) -> str | None:
@@ -158,9 +109,9 @@ def _stored_checksum(path: Path) -> str | None:
     return None
 
 
-def _checksum(text: str, tensors: dict[str, np.ndarray]) -> str:
+def checksum_of(text: str, tensors: dict[str, np.ndarray]) -> str:
     digest = hashlib.sha256(text.encode())
     for name, tensor in sorted(tensors.items()):
         digest.update(f"{name}{tensor.dtype}{tensor.shape}".encode())
-        digest.update(tensor.data)
+        digest.update(tensor.reshape(-1).data)
     return digest.hexdigest()

@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option, echo
+from typer import Argument, Exit, Option
 
 from fewsight.cli import options
-from fewsight.cli.settings import Settings, takes_settings
-from fewsight.progress import printable, say
+from fewsight.cli.settings import Keywords, takes_settings
 
 Examples = Annotated[
     Path | None, Option(metavar="FOLDER", help="Where a saved classifier's examples are, to show them.")
@@ -23,26 +22,12 @@ def evaluate(
     report: Annotated[Path | None, Option(help="Also write an .html page with the pictures.")] = None,
     examples: Examples = None,
     *,
-    settings: Settings,
+    settings: Keywords,
 ) -> None:
     """Measure accuracy and calibration, and find confused classes and doubtful examples."""
-    from fewsight.classifier.sources import open_sources
-    from fewsight.classifier.summary import full_summary
-    from fewsight.figures.report import check_report_path, write_report
-    from fewsight.images import read_examples
+    from fewsight.commands.evaluate import evaluate_files
 
-    if report:
-        check_report_path(report)
-    tests = list(zip(*read_examples(labelled), strict=True)) if labelled else []
-    classifier = open_sources([source], settings, pictures=examples)
-    evaluation = classifier.evaluate(*tests)
-    try:
-        echo(printable(full_summary(evaluation)))
-    finally:  # a closed pipe must not cost the report
-        if report:
-            write_report(evaluation, classifier, source.resolve().name, report)
-            say(f"Wrote {report}.")
-    if evaluation.unreadable or classifier.skipped_:
+    if evaluate_files(source, labelled, settings, report, examples):
         raise Exit(1)
 
 
@@ -55,10 +40,10 @@ def explain(
     ),
     examples: Examples = None,
     *,
-    settings: Settings,
+    settings: Keywords,
 ) -> None:
     """Draw the patches that decided each image's label, and its nearest examples."""
-    from fewsight.figures.explanation import explain_files
+    from fewsight.commands.explain import explain_files
 
     if explain_files(source, images, settings, output, examples):
         raise Exit(1)
@@ -71,10 +56,10 @@ def suggest(
     output: options.RowsFile = None,
     count: Annotated[int, Option("--count", "-n", min=1, help="How many to suggest.")] = 20,
     *,
-    settings: Settings,
+    settings: Keywords,
 ) -> None:
     """Rank unlabelled images by how much a label would help."""
-    from fewsight.classifier.shortlist import suggest_files
+    from fewsight.commands.suggest import suggest_files
 
     if suggest_files(source, images, settings, output, count):
         raise Exit(1)

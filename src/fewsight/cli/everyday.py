@@ -1,13 +1,13 @@
 """Commands for labelling one's own images."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Exit, Option, echo
 
 from fewsight.cli import options
-from fewsight.cli.settings import Settings, takes_settings
-from fewsight.errors import check_name, class_listing
+from fewsight.cli.settings import Keywords, takes_settings
+from fewsight.errors import FewsightError, check_name, class_listing
 from fewsight.progress import say
 
 
@@ -26,14 +26,20 @@ def predict(
         int | None, Option(min=1, help="The cluster's workers. Default: one a GPU, or else one a core.")
     ] = None,
     *,
-    settings: Settings,
+    settings: Keywords,
 ) -> None:
-    """Label images from a few examples of each class."""
-    from fewsight.classifier.job import label_files
-    from fewsight.cluster import choose_labeller
+    """Label images from a few examples of each class, or from the classes' names."""
+    from fewsight.commands.predict import label_files, label_here
 
+    runner: Any = label_here
+    if cluster is not None:
+        from fewsight.cluster import cluster_runner
+
+        runner = cluster_runner(cluster, workers)
+    elif workers:
+        raise FewsightError("--workers needs --cluster. Without a cluster, every core is used already.")
     output, sort_into = output and output.expanduser(), sort_into and sort_into.expanduser()
-    tally = label_files(source, images, settings, output, sort_into, top, choose_labeller(cluster, workers))
+    tally = label_files(source, images, settings, output, sort_into, top, runner)
     counts = [f"{count} {label}" for label, count in tally.labels.most_common() if label is not None]
     parts = [class_listing(counts), f"{tally.labels[None]} unknown" * bool(tally.labels[None])]
     say(f"Labelled {tally.labels.total()}: {'; '.join(filter(None, parts)) or 'none'}.")
@@ -46,23 +52,19 @@ def predict(
 def fit(
     sources: Annotated[list[Path], Argument(help=f"{options.SOURCE_HELP} Several are merged.")],
     output: Annotated[Path, Option("--output", "-o", help="Where to save, such as birds.fewsight.")],
+    unlabelled: Annotated[
+        list[Path] | None,
+        Option(
+            metavar="FOLDER", help="Images like those to come. Learning from them makes labelling faster."
+        ),
+    ] = None,
     *,
-    settings: Settings,
+    settings: Keywords,
 ) -> None:
     """Save a classifier, which then needs its examples no more."""
-    from fewsight.classifier.saved import check_destination, updating
-    from fewsight.classifier.sources import open_sources
-    from fewsight.classifier.summary import short_summary
+    from fewsight.commands.fit import fit_files
 
-    output = output.expanduser()
-    check_destination(output)
-    with updating(output):
-        classifier = open_sources(sources, settings)
-        classifier.save(output, keep_earlier=output.resolve() not in [source.resolve() for source in sources])
-    classes = class_listing(classifier.classes_.tolist())
-    say(f"Saved {output}: {len(classifier.examples_)} examples of {classes}.")
-    say(short_summary(classifier.evaluate()))
-    if classifier.skipped_:
+    if fit_files(sources, unlabelled or [], settings, output.expanduser()):
         raise Exit(1)
 
 
@@ -70,10 +72,10 @@ def fit(
 def demo(
     output: Annotated[Path, Option("--output", "-o", help="The folder to make.")] = Path("fewsight-demo"),
     *,
-    settings: Settings,
+    settings: Keywords,
 ) -> None:
     """Draw some pictures, label them from three examples a class, and make a contact sheet."""
-    from fewsight.figures.demo import run_demo
+    from fewsight.commands.demo import run_demo
 
     run_demo(output, settings)
 

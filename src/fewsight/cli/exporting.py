@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Exit, Option
 
 from fewsight.cli import options
-from fewsight.cli.settings import Settings, takes_settings
+from fewsight.cli.settings import Keywords, takes_settings
 from fewsight.errors import class_listing
 from fewsight.progress import say
 
@@ -16,10 +16,10 @@ def export(
     source: options.Source,
     output: Annotated[Path, Option("--output", "-o", help="The file to write, such as model.onnx.")],
     *,
-    settings: Settings,
+    settings: Keywords,
 ) -> None:
     """Write one ONNX file, from pixels to probabilities and novelty."""
-    from fewsight.classifier.sources import open_sources
+    from fewsight.commands.sources import open_sources
     from fewsight.export import export_onnx
     from fewsight.export.checks import check_request
 

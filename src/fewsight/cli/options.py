@@ -8,10 +8,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from fewsight.errors import FewsightError
+from fewsight.methods.registry import DEFAULT_METHOD, METHODS
 
-METHOD_NAMES = "auto (the default), imaformer, cpes, vanilla, fewture, cpea, fewture+cpes or cpea+cpes"
+METHOD_NAMES = ", ".join(name + " (the default)" * (name == DEFAULT_METHOD) for name in METHODS)
 
-SOURCE_HELP = "A folder of class folders, a CSV of path,label, or a saved classifier."
+SOURCE_HELP = (
+    "A folder of class folders, a CSV of path,label, a .txt file of class names, or a saved classifier."
+)
 
 Source = Annotated[Path, Argument(help=SOURCE_HELP)]
 Images = Annotated[list[Path], Argument(help="Images, or folders of them.")]

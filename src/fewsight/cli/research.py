@@ -52,7 +52,7 @@ def benchmark(
     from fewsight.benchmark.tables import FORMATS, check_records_path, render, write_records
     from fewsight.encoder import choose_hardware
     from fewsight.episodes.data import open_images
-    from fewsight.episodes.store import open_store
+    from fewsight.features.token_store import open_store
 
     check_name("format", style, FORMATS)
     protocol = Protocol(

@@ -5,9 +5,9 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from fewsight.cli.settings import Settings, takes_settings
+from fewsight.cli.settings import Keywords, takes_settings
 
-SOURCE_HELP = "A folder of class folders, which may be new. A saved classifier or CSV gives predictions only."
+SOURCE_HELP = "A folder of class folders, which may be new. Any other source gives predictions only."
 
 
 @takes_settings
@@ -19,7 +19,7 @@ def serve(
         str | None, Option(envvar="FEWSIGHT_TOKEN", help="A secret that every client must give.")
     ] = None,
     *,
-    settings: Settings,
+    settings: Keywords,
 ) -> None:
     """Label images on a web page, and over HTTP."""
     from fewsight.web import server

@@ -9,7 +9,7 @@ from typer import Option
 
 from fewsight.cli import options
 
-Settings = dict[str, Any]  # those of `Classifier`'s keywords that the user gave
+Keywords = dict[str, Any]  # those of `Classifier`'s keywords that the user gave
 
 _OPTIONS: dict[str, Any] = {
     "preset": options.Preset,
@@ -19,7 +19,14 @@ _OPTIONS: dict[str, Any] = {
     ],
     "method": options.Method,
     "method_options": options.MethodOptions,
-    "backbone": options.Backbone,
+    "backbone": Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME|PATH",
+            help="A timm or hub name, a checkpoint, or a training run, in place of the preset's backbones. "
+            "Give it twice for a quick backbone and a careful one.",
+        ),
+    ],
     "transform": options.Transform,
     "device": options.Device,
     "precision": options.Precision,
@@ -35,6 +42,7 @@ def takes_settings(command: Callable[..., None]) -> Callable[..., None]:
         shared = {name: arguments.pop(name) for name in _OPTIONS}
         shared["options"] = options.parse_options(shared.pop("method_options"))
         shared["cache"] = False if shared.pop("no_cache") else None
+        shared["backbone"] = shared["backbone"] or None
         command(**arguments, settings=options.given(**shared))
 
     own = [p for p in inspect.signature(command).parameters.values() if p.name != "settings"]

@@ -61,7 +61,7 @@ def train(
     """Meta-train a method on episodes. The run then serves as --backbone."""
     from fewsight.encoder import choose_hardware
     from fewsight.episodes.data import open_images
-    from fewsight.episodes.store import open_store
+    from fewsight.features.token_store import open_store
     from fewsight.training import episodic
     from fewsight.training.plans import plan_training
     from fewsight.training.process_group import join_process_group
@@ -121,7 +121,7 @@ def pretrain(
     check_extra("Pretraining", "pretrain", "lightly")
     from fewsight.encoder import choose_hardware
     from fewsight.episodes.data import open_images
-    from fewsight.episodes.store import open_store
+    from fewsight.features.token_store import open_store
     from fewsight.training import pretraining
     from fewsight.training.process_group import join_process_group
     from fewsight.training.recipe import PretrainingRecipe

@@ -2,17 +2,11 @@
 
 from functools import partial
 
-from fewsight.classifier.job import Labeller, label_here
-from fewsight.errors import FewsightError
+from fewsight.commands.predict import Runner
 
 
-def choose_labeller(address: str | None, workers: int | None) -> Labeller:
-    """Refuses at once a cluster that cannot be had, before any images are listed."""
-    if address is None:
-        if workers is not None:
-            raise FewsightError("--workers needs --cluster. Without a cluster, every core is used already.")
-        return label_here
-
+def cluster_runner(address: str, workers: int | None) -> Runner:
+    """Give the function that labels on this cluster. One that cannot be reached is refused at once."""
     from fewsight.cluster.connection import check_address
     from fewsight.cluster.labelling import label_on_cluster
 

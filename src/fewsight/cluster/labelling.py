@@ -5,16 +5,16 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fewsight.batches import batched
 from fewsight.classifier import Classifier, Prediction
-from fewsight.classifier.job import Predictions
-from fewsight.classifier.judge import IMAGES_SCORED_AT_ONCE
 from fewsight.cluster.allocation import allocate
 from fewsight.cluster.attempts import Attempts
 from fewsight.cluster.connection import cause_of, connected, node_types
 from fewsight.cluster.worker import Task, TaskResult, Worker, pack, unpack
+from fewsight.commands.predict import Predictions
 from fewsight.errors import FewsightError, listing
+from fewsight.features.embedder import IMAGES_AT_ONCE
 from fewsight.progress import say
+from fewsight.streams import batched
 
 MOST_IMAGES_IN_TASK = 256  # seconds of work: little to schedule, and little to lose with a worker
 TASKS_A_WORKER = 8  # where there are enough images, so that the workers finish together
@@ -49,8 +49,8 @@ def _run_tasks(
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
     allocation = allocate(nodes, workers, classifier.device != "cpu", node_types())
     # Scores differ in their last digit between batches, so tasks are cut where a plain run's batches end.
-    batches = math.ceil(len(paths) / (allocation.workers * TASKS_A_WORKER * IMAGES_SCORED_AT_ONCE))
-    size = min(MOST_IMAGES_IN_TASK, batches * IMAGES_SCORED_AT_ONCE)
+    batches = math.ceil(len(paths) / (allocation.workers * TASKS_A_WORKER * IMAGES_AT_ONCE))
+    size = min(MOST_IMAGES_IN_TASK, batches * IMAGES_AT_ONCE)
     tasks = [pack(Task(number, batch)) for number, batch in enumerate(batched(paths, size))]
     workers = min(allocation.workers, len(tasks))
     say(f"Workers: {workers}. Cores each: {allocation.cores}.{' GPUs each: 1.' * allocation.gpus}")

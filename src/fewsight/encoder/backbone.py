@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fewsight.cache_entries import read_entry, write_entry
+from fewsight.encoder.child_process import in_child_process
 from fewsight.encoder.model_files import ModelFiles, is_local, local_files
 from fewsight.encoder.provenance import CHECKPOINT, Provenance, read_provenance
 from fewsight.errors import FewsightError, warn
@@ -33,6 +34,13 @@ class Backbone:
     sha256: str  # of everything that decides the outputs
     files: ModelFiles
     is_local: bool  # given as a path, not by a hub's name
+
+    @property
+    def location(self) -> str | Path:
+        """Give what `find_backbone` finds this backbone by."""
+        if not self.is_local:
+            return self.name
+        return self.weights.parent if self.weights.parent.name == self.name else self.weights
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -110,14 +118,23 @@ def _source(name: str | os.PathLike[str]) -> Path | str:
     return os.fspath(name).removeprefix("hf-hub:").removeprefix("hf_hub:").removeprefix("timm/")
 
 
-def _find(source: Path | str) -> Backbone:
+def has_been_found(name: str | os.PathLike[str]) -> bool:
+    """Tell whether this backbone has been used on this machine, without importing the hub's client."""
+    return any(path.exists() for path in _record_paths(_source(name)))
+
+
+def _record_paths(source: Path | str) -> list[Path]:
     key = hashlib.sha256(os.fsencode(source)).hexdigest()[:32]
-    paths = [cache_folder(section) / f"{key}.json" for section in RECORD_SECTIONS]
+    return [cache_folder(section) / f"{key}.json" for section in RECORD_SECTIONS]
+
+
+def _find(source: Path | str) -> Backbone:
+    paths = _record_paths(source)
     record, spare = map(_read_record, paths)
     if record and record == spare and _is_current(record):
         return record.backbone
     try:
-        record = _examine(source)
+        record = in_child_process(lambda: _examine(source))  # it imports torch
     except OSError as error:
         raise FewsightError(f"Cannot read the backbone {source}: {error}") from error
     for path in paths:

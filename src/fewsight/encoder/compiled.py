@@ -23,6 +23,9 @@ from fewsight.progress import working
 from fewsight.storage import cache_folder
 from fewsight.threads import thread_limit
 
+# Inputs that need no work and wait behind one that does. They let an earlier stage run on meanwhile.
+MOST_PASSING = 24
+
 
 @cache
 def _core() -> ov.Core:
@@ -113,7 +116,11 @@ class CompiledGraph:
                 request.get_input_tensor().data[0] = pixels
                 request.start_async()
             running.append(request)
-            if len(running) > self._most_running:
+            while running and (
+                running[0] is None
+                or len(running) - running.count(None) > self._most_running
+                or len(running) > self._most_running + MOST_PASSING
+            ):
                 yield finish_oldest()
         while running:
             yield finish_oldest()

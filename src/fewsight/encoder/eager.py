@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from fewsight.batches import batched
 from fewsight.encoder.hardware import Hardware
+from fewsight.streams import batched, with_gaps
 
 
 class _Started(NamedTuple):
-    is_readable: list[bool]
+    inputs: list[np.ndarray | None]
     outputs: list[torch.Tensor]  # on the CPU, but on CUDA not filled until `done`
     done: torch.cuda.Event | None
 
@@ -34,9 +34,9 @@ class EagerRuntime:
         yield from _results(earlier)
 
     def _start(self, batch: list[np.ndarray | None]) -> _Started:
-        is_readable, device = [pixels is not None for pixels in batch], self._hardware.device
-        if not any(is_readable):
-            return _Started(is_readable, [], None)
+        device = self._hardware.device
+        if all(pixels is None for pixels in batch):
+            return _Started(batch, [], None)
         on_cuda = device.startswith("cuda")
         pixels = torch.from_numpy(np.stack([pixels for pixels in batch if pixels is not None]))
         with torch.inference_mode(), self._hardware.autocast(encoding=True):
@@ -44,13 +44,11 @@ class EagerRuntime:
                 (pixels.pin_memory() if on_cuda else pixels).to(device, non_blocking=on_cuda)
             )
             copies = [output.float().to("cpu", non_blocking=on_cuda) for output in outputs]
-        return _Started(
-            is_readable, copies, torch.cuda.current_stream(device).record_event() if on_cuda else None
-        )
+        return _Started(batch, copies, torch.cuda.current_stream(device).record_event() if on_cuda else None)
 
 
 def _results(started: _Started) -> Iterator[list[np.ndarray] | None]:
     if started.done:
         started.done.synchronize()
     rows = zip(*(output.numpy() for output in started.outputs), strict=True)
-    return (list(next(rows)) if is_readable else None for is_readable in started.is_readable)
+    return with_gaps(map(list, rows), started.inputs)

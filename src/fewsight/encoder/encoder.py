@@ -1,8 +1,7 @@
-"""Images to features, decoding in parallel with the ViT."""
+"""Pixels to the outputs of some readouts, on whichever runtime suits the hardware."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -10,20 +9,13 @@ from fewsight.encoder.backbone import Backbone
 from fewsight.encoder.hardware import Hardware
 from fewsight.encoder.readout import Readout
 from fewsight.errors import FewsightError
-from fewsight.images import Decoded, ImageInput, Preprocessing, UnreadableImage, decode_ahead
+from fewsight.images import ImageInput, Preprocessing
+from fewsight.images.prefetch import each_readable
 
 
 class Runtime(Protocol):
     def run(self, images: Iterable[np.ndarray | None]) -> Iterator[list[np.ndarray] | None]:
         """For each (H, W, 3) image in turn, a float32 array for each readout. None passes through."""
-
-
-class Encoded(NamedTuple):
-    pixels: np.ndarray | None
-    features: list[np.ndarray]  # one (rows, D) array for each readout; empty if there is an error
-    error: UnreadableImage | None
-    digest: str  # the picture's identity
-    unused_pages: int
 
 
 class Encoder:
@@ -45,33 +37,20 @@ class Encoder:
                 Graph(load_network(backbone, size), readouts).conditioned(), hardware
             )
 
-    def encode(self, images: Iterable[ImageInput | None], preprocessing: Preprocessing) -> Iterator[Encoded]:
-        """One result for each image, in order, holding only a few images at a time. None passes through."""
-        under_way: deque[Decoded] = deque()
+    def run(self, pictures: Iterable[np.ndarray | None]) -> Iterator[list[np.ndarray] | None]:
+        """Yield a (rows, D) array for each readout, for each picture in turn. None passes through."""
+        for outputs in self._runtime.run(pictures):
+            if not all(np.isfinite(array).all() for array in outputs or ()):
+                raise FewsightError(
+                    f"The backbone {self._name} gives NaN or infinity: its weights are damaged."
+                )
+            yield outputs
 
-        def pixels() -> Iterator[np.ndarray | None]:
-            for decoded in decode_ahead(images, preprocessing):
-                under_way.append(decoded)
-                yield decoded.pixels
-
-        for features in self._runtime.run(pixels()):
-            decoded = under_way.popleft()
-            yield Encoded(
-                decoded.pixels,
-                self._checked(features or []),
-                decoded.error,
-                decoded.digest,
-                decoded.unused_pages,
-            )
-
-    def run(self, pictures: Iterable[np.ndarray]) -> Iterator[list[np.ndarray]]:
-        """The features of pixels that are ready for the ViT."""
-        return (self._checked(features or []) for features in self._runtime.run(pictures))
-
-    def _checked(self, features: list[np.ndarray]) -> list[np.ndarray]:
-        if not all(np.isfinite(array).all() for array in features):
-            raise FewsightError(f"The backbone {self._name} gives NaN or infinity: its weights are damaged.")
-        return features
+    def encode(
+        self, images: Iterable[ImageInput], preprocessing: Preprocessing
+    ) -> Iterator[list[np.ndarray]]:
+        """Decode and run images that must all be readable, as those of a data set must."""
+        return filter(None, self.run(each_readable(images, preprocessing)))
 
 
 def to_half(tokens: np.ndarray) -> np.ndarray:

@@ -40,16 +40,6 @@ PINS = {
     "timm/vit_base_patch14_reg4_dinov2.lvd142m": Pin(
         "3b06466a5548c52b8b98822e1390987695fcbf82", {WEIGHTS[0]: 346_344_168}
     ),
-    "google/siglip-base-patch16-224": Pin(
-        "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed",
-        {
-            WEIGHTS[0]: 812_672_320,
-            CONFIG: 432,
-            PREPROCESSOR: 368,
-            TOKENIZER: 2_399_357,
-            TOKENIZER_CONFIG: 711,
-        },
-    ),
     "google/siglip2-base-patch16-224": Pin(
         "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
         {
@@ -81,11 +71,11 @@ def _hub_cache() -> Path:
 
 
 def hub_files(name: str) -> ModelFiles:
-    """Takes "owner/repository" or a timm name. The architecture is checked before any weights are fetched."""
+    """Get the files of "owner/repository" or a timm name. The architecture is checked before the weights."""
+    config = _require(name, CONFIG) if "/" in name else None  # first, so that being offline shows at once
     from fewsight.encoder.architecture import registered_model, stated_architecture
 
-    if "/" in name:
-        config = _require(name, CONFIG)
+    if config:
         stated_architecture(config)
         settings = read_settings(config)
         has_text = settings.get("model_type") == "siglip"

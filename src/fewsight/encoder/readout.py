@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -24,10 +24,19 @@ class Readout:
     read: Callable[["Trunk"], "Tensor"] = field(compare=False)  # to (B, rows, D)
     # If it reads nothing earlier than this many blocks from the end, it can start from stored tokens.
     blocks_left: int | None = field(default=None, compare=False)
+    parts: tuple[str, ...] = field(default=(), compare=False)  # a name for each row, if each is a feature
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return self.parts or (self.name,)
+
+    def named(self, output: Any) -> dict[str, Any]:
+        """Split an output, (..., rows, D), into its features."""
+        return {name: output[..., row, :] for row, name in enumerate(self.parts)} or {self.name: output}
 
 
 def all_tokens(blocks_left: int) -> Readout:
-    """Every token, with the ViT's last `blocks_left` blocks and its final norm still to be applied."""
+    """Read every token, with the last `blocks_left` blocks and the final norm still to come."""
     return Readout(
         f"tokens-{blocks_left}-left", lambda trunk: trunk.at(trunk.depth - blocks_left).sequence, blocks_left
     )

@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING, Any
 
 from fewsight.classifier.saved import is_saved_classifier
 from fewsight.encoder import find_backbone
-from fewsight.errors import FewsightError, check_extra, check_name
+from fewsight.errors import FewsightError, check_extra
 from fewsight.methods import METHODS, method_for
+from fewsight.methods.registry import is_exportable
 
 if TYPE_CHECKING:
     from torch import nn
 
-EXPORTABLE = ("auto", "imaformer", "cpes", "vanilla", "cpea", "cpea+cpes")
 MOST_BYTES = 2**31 - 2**24  # protobuf's limit, less room for the nodes and the metadata
 
 
 def check_request(source: Path, settings: Mapping[str, Any], path: Path) -> None:
-    """All that can be told before a classifier is fitted to the source with these settings."""
+    """Check all that can be told before a classifier is fitted to the source with these settings."""
     check_destination(path)
     check_libraries()
     if "method" in settings:
         check_method(settings["method"])
     if "backbone" not in settings or is_saved_classifier(source):
         return
-    backbone = find_backbone(settings["backbone"])
+    backbone = find_backbone(settings["backbone"][0])
     check_method(settings.get("method") or method_for(backbone))
     # The file's size is only a hint: it may be in half precision, or hold more than one network.
     if 2 * backbone.weights.stat().st_size > MOST_BYTES:
@@ -46,9 +46,9 @@ def check_libraries() -> None:
 
 
 def check_method(name: str) -> None:
-    check_name("method", name, METHODS)
-    if name not in EXPORTABLE:
-        raise FewsightError(f"{name} cannot be exported. These methods can: {', '.join(EXPORTABLE)}.")
+    if not is_exportable(name):
+        others = ", ".join(filter(is_exportable, METHODS))
+        raise FewsightError(f"{name} cannot be exported. These methods can: {others}.")
 
 
 def check_size(module: "nn.Module") -> None:

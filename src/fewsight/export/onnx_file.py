@@ -6,9 +6,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from fewsight import __version__
-from fewsight.classifier.classifier import Classifier, Location
-from fewsight.classifier.judge import Judge
-from fewsight.classifier.novelty import checked_threshold
+from fewsight.classifier.classifier import Classifier
+from fewsight.classifier.fitted import Fitted
+from fewsight.classifier.model import Location
 from fewsight.export.checks import check_destination, check_libraries, check_method, check_size
 from fewsight.progress import working
 from fewsight.storage import atomic_write
@@ -19,27 +19,26 @@ def export_onnx(classifier: Classifier, path: Location) -> None:
     destination = Path(path).expanduser()
     check_destination(destination)
     check_libraries()
-    check_method(classifier.settings_.method)  # `judge` may take minutes
+    check_method(classifier.settings_.method)
 
     from fewsight.export.pipeline import Pipeline
     from fewsight.export.tracing import trace
 
-    threshold, judge = checked_threshold(classifier.unknown_above), classifier.judge()
-    pipeline = Pipeline(judge, threshold)
+    pipeline = Pipeline(fitted := classifier.fitted())
     check_size(pipeline)
     with atomic_write(destination, keep_earlier=True) as partial, partial.open("wb") as file:
         with working("Exporting to ONNX"):
-            model = trace(pipeline, judge.model.preprocessing.size)
+            model = trace(pipeline, fitted.model.preprocessing.size)
         model.producer_name, model.producer_version = "fewsight", __version__
-        for key, value in _metadata(judge, threshold).items():
+        for key, value in _metadata(fitted).items():
             model.metadata_props.add(key=key, value=json.dumps(value))
         file.write(model.SerializeToString())
 
 
-def _metadata(judge: Judge, threshold: float) -> dict[str, object]:
-    settings = judge.model.settings
+def _metadata(fitted: Fitted) -> dict[str, object]:
+    settings, threshold = fitted.model.settings, fitted.unknown_above
     return {
-        "classes": list(judge.classes),
+        "classes": list(fitted.classes),
         "preprocessing": asdict(settings.preprocessing) | {"resample": "bicubic"},
         "unknown_above": threshold if threshold < math.inf else None,  # JSON has no infinity
         "method": settings.method,

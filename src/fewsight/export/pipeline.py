@@ -1,56 +1,94 @@
 """A fitted classifier as one float32 torch module, from pixels to answers."""
 
 import copy
+from typing import Any
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 from torch.utils import _pytree as pytree
 
-from fewsight.classifier.judge import Judge
+from fewsight.classifier.fitted import Fitted
+from fewsight.classifier.scoring import TokenScorer
+from fewsight.classifier.state import flatten, rebuild
 from fewsight.encoder import Hardware
 from fewsight.encoder.graph import Graph
 from fewsight.encoder.vit import load_network
-from fewsight.export.restated import BlendAndNovelty, constant
-from fewsight.methods.token_method import TokenMethod
+from fewsight.features import Extractor
+from fewsight.methods.descriptors import Features, normalised
 
 
 class Pipeline(nn.Module):
-    def __init__(self, judge: Judge, unknown_above: float) -> None:
+    """It runs the classifier's own heads, with their arrays as tensors."""
+
+    def __init__(self, fitted: Fitted) -> None:
         super().__init__()
-        model = judge.model
-        network = load_network(model.backbone, model.preprocessing.size)
-        self.head = _FittedMethod(judge.method, judge) if isinstance(judge.method, TokenMethod) else None
-        if self.head:
-            network = network._replace(vit=self.head.method.vit)  # or its last block would be stored twice
-        self.encoder = Graph(network, model.readouts)
-        self.blend = BlendAndNovelty(judge.blend, judge.novelty)
-        self.sharpness, self.unknown_above = float(judge.sharpness), unknown_above
+        cascade, size = fitted.fit.cascade, fitted.model.preprocessing.size
+        scorer = cascade.example_head.scorer if cascade.example_head else None
+        self.tokens = _TokenScorer(scorer, fitted) if isinstance(scorer, TokenScorer) else None
+        vit = self.tokens.method.vit if self.tokens else None  # or its last block would be stored twice
+        self.encoders = nn.ModuleList(_Encoder(each, size, vit) for each in fitted.model.embedder.extractors)
+
+        arrays: dict[str, np.ndarray] = {}
+        flat = flatten(cascade, "cascade", arrays)
+        tensors = {key: _constant(array) for key, array in arrays.items()}
+        self.constants = nn.ParameterList(tensors.values())
+        self.cascade = rebuild(flat, tensors, TokenScorer=lambda head: self.tokens)
+        self.columns, self.unknown_above = fitted.columns.tolist(), fitted.unknown_above
         self.eval().requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """(B, H, W, 3) uint8 to probabilities (B, N), novelty (B,) and unknown (B,)."""
-        features = self.encoder(pixels)
-        scores, novelty = self.blend(features[0])
-        if self.head:
-            scores = self.head(features[-1])
-        return (self.sharpness * scores).softmax(1), novelty, novelty > self.unknown_above
+        """Turn (B, H, W, 3) uint8 into probabilities (B, N), novelty (B,) and unknown (B,)."""
+        features = {name: value for encoder in self.encoders for name, value in encoder(pixels).items()}
+        probabilities, novelty = self.cascade(normalised(features, torch), torch)
+        return probabilities[:, self.columns], novelty, novelty > self.unknown_above
 
 
-class _FittedMethod(nn.Module):
+class _Encoder(nn.Module):
+    """One backbone, from the input's pixels to its features by name."""
+
+    def __init__(self, extractor: Extractor, input_size: int, vit: Any) -> None:
+        super().__init__()
+        network = load_network(extractor.backbone, extractor.size)
+        self.graph = Graph(network._replace(vit=vit) if vit else network, extractor.readouts)
+        self.named, self.resampling = extractor.named, None
+        if extractor.size != input_size:  # Pillow's own weights, found by resizing the identity matrix
+            identity = Image.fromarray(np.eye(input_size, dtype=np.float32))
+            self.resampling = _constant(
+                identity.resize((extractor.size, input_size), Image.Resampling.BICUBIC)
+            )
+
+    def forward(self, pixels: Tensor) -> Features:
+        if self.resampling is not None:
+            planes = pixels.float().permute(0, 3, 1, 2)
+            for _ in ("width", "height"):  # Pillow rounds after each pass
+                planes = (planes @ self.resampling + 0.5).floor().clip(0, 255).transpose(2, 3)
+            pixels = planes.permute(0, 2, 3, 1)
+        return self.named(self.graph(pixels))
+
+
+class _TokenScorer(nn.Module):
     """A papers' method, with what it absorbed of the examples as weights."""
 
-    def __init__(self, method: TokenMethod, judge: Judge) -> None:
+    def __init__(self, scorer: TokenScorer, fitted: Fitted) -> None:
         super().__init__()
         # A copy, as the classifier may be on another device, or in use while this one is traced.
-        self.method = copy.deepcopy(method)
+        self.method, self.feature = copy.deepcopy(scorer.method), scorer.method.readout.name
         self.method.place(Hardware("cpu", "float32", "torch"))
-        support = torch.from_numpy(np.stack([example.features[-1][0] for example in judge.examples]))
+        support = torch.from_numpy(
+            np.stack([example.features[self.feature][0] for example in fitted.examples])
+        )
+        labels = torch.tensor(fitted.evidence.numbered(fitted.fit.classes))
         with torch.no_grad():
-            absorbed = self.method.absorb(self.method.tokens(support.float()), torch.tensor(judge.labels))
+            absorbed = self.method.absorb(self.method.tokens(support.float()), labels)
         tensors, self.structure = pytree.tree_flatten(absorbed)
-        self.absorbed = nn.ParameterList(map(constant, tensors))
+        self.absorbed = nn.ParameterList(map(_constant, tensors))
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, values: Features) -> Tensor:
         absorbed = pytree.tree_unflatten(list(self.absorbed), self.structure)
-        return self.method.score(absorbed, self.method.tokens(features))
+        return self.method.score(absorbed, self.method.tokens(values[self.feature]))
+
+
+def _constant(values: Any) -> nn.Parameter:
+    return nn.Parameter(torch.from_numpy(np.array(values, np.float32, order="C")), requires_grad=False)

@@ -2,61 +2,24 @@
 
 import io
 import warnings
-from collections import Counter
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from fewsight.classifier.explanation import Explanation, Neighbour
-from fewsight.classifier.job import listed_images
-from fewsight.classifier.sources import open_sources
-from fewsight.errors import FewsightError, warn
+from fewsight.classifier.analysis.explanation import Explanation, Neighbour
 from fewsight.figures.canvas import literal
 from fewsight.figures.overlay import picture_seen, spotlight
-from fewsight.file_names import with_number
-from fewsight.images import OUTPUT_MARKER, UnreadableImage
-from fewsight.images.finding import holds_only_output
-from fewsight.progress import say, track
-from fewsight.storage import atomic_write
+from fewsight.images import UnreadableImage
 
 SIDE = 448  # pixels
 INK, FAINT, SAME, OTHER = "#1d2330", "#667085", "#067647", "#b54708"
 
 
-def explain_files(
-    source: Path, inputs: Sequence[Path], settings: Mapping[str, Any], folder: Path, pictures: Path | None
-) -> int:
-    """Write a picture for each image into the folder. Gives the number of unreadable images."""
-    if folder.is_file() or not holds_only_output(folder):
-        raise FewsightError(f"{folder} holds other files. Give the explanations a new folder with -o.")
-    paths = listed_images(inputs, [folder])
-    classifier = open_sources([source], settings, [folder], pictures)
-    unreadable, names = len(classifier.skipped_), Counter[str]()
-    for path in track(paths, "Explaining", len(paths)):
-        try:
-            explanation = classifier.explain(path)
-            figure = explanation_figure(explanation)
-        except UnreadableImage as error:
-            warn(str(error))
-            unreadable += 1
-            continue
-        stem = Path(path).stem[:60]
-        names[stem.casefold()] += 1
-        target = with_number(folder / f"{stem}.why.png", names[stem.casefold()])
-        with atomic_write(target, keep_earlier=True) as partial:
-            (folder / OUTPUT_MARKER).touch()  # so that these are never read back as input
-            partial.write_bytes(_png(figure))
-        say(f"{path}: {_verdict(explanation)}. See {target}")
-    return unreadable
-
-
 def explanation_figure(explanation: Explanation) -> Figure:
-    """Above, the image and what decided its label. Below, the nearest examples."""
+    """Draw the image and what decided its label, and below them the nearest examples."""
     picture = picture_seen(explanation.image, explanation.preprocessing, SIDE)
     # A sliver is stretched, as it is for the encoder.
     picture = picture.resize((max(picture.width, SIDE // 3), max(picture.height, SIDE // 3)))
@@ -64,15 +27,17 @@ def explanation_figure(explanation: Explanation) -> Figure:
     panels |= {title: spotlight(picture, weights) for title, weights in explanation.method_maps.items()}
     thumbnails = [_thumbnail(neighbour, explanation) for neighbour in explanation.neighbours]
     top_height = min(5.0, max(1.5, 9.6 / len(panels) * picture.height / picture.width)) + 0.4
-    bottom_height = 2.9 if any(thumbnails) else 1.1
+    bottom_height = 2.9 if any(thumbnails) else 1.1 if thumbnails else 0.01
 
     figure = Figure((10, top_height + bottom_height + 0.8), layout="constrained")
-    figure.suptitle(literal(_verdict(explanation)), fontsize=15, color=INK, weight="bold", wrap=True)
+    figure.suptitle(literal(caption(explanation)), fontsize=15, color=INK, weight="bold", wrap=True)
     top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=[top_height, bottom_height]).flat
     for axes, (title, panel) in zip(
         top.subplots(1, len(panels), squeeze=False)[0], panels.items(), strict=True
     ):
         _show(axes, panel, title, INK)
+    if not thumbnails:  # the classes have only names
+        return figure
     bottom.suptitle(
         "Nearest examples" + " (pass --examples to see them)" * (not any(thumbnails)), fontsize=12, color=INK
     )
@@ -80,11 +45,11 @@ def explanation_figure(explanation: Explanation) -> Figure:
     for axes, thumbnail, (example, similarity) in zip(row, thumbnails, explanation.neighbours, strict=True):
         colour = SAME if example.label == explanation.prediction.label else OTHER
         _show(axes, thumbnail, _short(example.label), colour)
-        caption = f"{_short(Path(example.name).name)}, similarity {similarity:.2f}"
+        note = f"{_short(Path(example.name).name)}, similarity {similarity:.2f}"
         axes.text(
             0.5,
             -0.03 if thumbnail else 0.8,
-            caption,
+            note,
             fontsize=8,
             color=FAINT,
             ha="center",
@@ -94,7 +59,7 @@ def explanation_figure(explanation: Explanation) -> Figure:
     return figure
 
 
-def _verdict(explanation: Explanation) -> str:
+def caption(explanation: Explanation) -> str:
     answer = explanation.prediction
     if answer.unknown:
         return f"unknown (novelty {answer.novelty:.1f}), nearest to {answer.label}"
@@ -122,7 +87,7 @@ def _short(text: object, most: int = 26) -> str:
     return literal(text if len(str(text)) <= most else f"{str(text)[: most - 1]}…")
 
 
-def _png(figure: Figure) -> bytes:
+def as_png(figure: Figure) -> bytes:
     file = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")  # the name is printed too

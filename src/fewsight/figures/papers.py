@@ -16,6 +16,7 @@ from fewsight.episodes.data import ImageSet
 from fewsight.episodes.sampling import EpisodeShape, Sampler
 from fewsight.errors import FewsightError
 from fewsight.figures.canvas import literal
+from fewsight.images.prefetch import each_readable
 from fewsight.methods import check_options
 from fewsight.methods.registry import on_network
 from fewsight.methods.token_method import unit
@@ -58,13 +59,11 @@ def paper_figure(
     depth = len(method.vit.blocks)
     blocks_left = depth - method.depth if method_name == "cpes" else 1
     encoder = Encoder(backbone, preprocessing.size, [all_tokens(blocks_left)], hardware)
-    encoded = list(encoder.encode((drawn[n] for n in numbers), preprocessing.fitted_to(drawn.values())))
-    for error in (image.error for image in encoded if image.error):
-        raise error
+    pixels = list(each_readable((drawn[n] for n in numbers), preprocessing.fitted_to(drawn.values())))
     classes = list(images.classes)
     shown = Shown(
-        np.array([image.pixels for image in encoded]),
-        torch.from_numpy(np.array([image.features[0] for image in encoded])),
+        np.array(pixels),
+        torch.from_numpy(np.array([tokens for (tokens,) in filter(None, encoder.run(pixels))])),
         torch.from_numpy(np.concatenate([episode.support_labels, episode.query_labels])[: len(numbers)]),
         len(episode.support),
         [literal(classes[sampler.locate(number)[0]]) for number in episode.support[: shape.ways]],

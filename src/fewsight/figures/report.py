@@ -9,10 +9,9 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader
 
-from fewsight.classifier import Classifier
-from fewsight.classifier.evaluation import Evaluation, Picture, pictures_of
+from fewsight.classifier.analysis.evaluation import Evaluation, Picture, pictures_of
 from fewsight.classifier.examples import Example, Label
-from fewsight.classifier.summary import headline, remarks
+from fewsight.classifier.fitted import Fitted
 from fewsight.errors import FewsightError
 from fewsight.figures.overlay import picture_seen
 from fewsight.images import Preprocessing, UnreadableImage
@@ -29,12 +28,13 @@ def check_report_path(path: Path) -> None:
         raise FewsightError(f"The report must be an .html file, not {path}.")
 
 
-def write_report(evaluation: Evaluation, classifier: Classifier, title: str, path: Path) -> None:
-    judge = classifier.judge()
+def write_report(
+    evaluation: Evaluation, fitted: Fitted, title: str, headline: str, remarks: list[str], path: Path
+) -> None:
     templates = Environment(loader=PackageLoader(__package__, "."), autoescape=True, trim_blocks=True)
     templates.filters |= {
         "percent": "{:.0%}".format,
-        "data_url": partial(_data_url, judge.model.preprocessing),
+        "data_url": partial(_data_url, fitted.model.preprocessing),
         "short": lambda name: "/".join(Path(name).parts[-2:]),  # a shared report should not show home folders
     }
     by_accuracy = sorted(evaluation.by_class.items(), key=lambda item: item[1][0] / item[1][1])
@@ -43,12 +43,12 @@ def write_report(evaluation: Evaluation, classifier: Classifier, title: str, pat
     page = templates.get_template("report.html").render(
         title=title,
         evaluation=evaluation,
-        headline=headline(evaluation),
-        remarks=list(remarks(evaluation)),
-        settings=judge.model.settings,
-        example_count=len(judge.examples),
+        headline=headline,
+        remarks=remarks,
+        settings=fitted.model.settings,
+        example_count=len(fitted.examples),
         shown=shown,
-        examples=_first_examples(judge.examples, shown),
+        examples=_first_examples(fitted.examples, shown),
         most=MOST_PICTURES,
     )
     with atomic_write(path, keep_earlier=True) as file:

@@ -15,12 +15,14 @@ from fewsight.images.masks import find_masks
 UNKNOWN_FOLDER = "_unknown"
 
 
-class Example(NamedTuple):
+class LabelledFile(NamedTuple):
     path: Path
     label: str
 
 
-def read_examples(source: Path, exclude: Iterable[Path] = (), *, as_test_set: bool = False) -> list[Example]:
+def read_examples(
+    source: Path, exclude: Iterable[Path] = (), *, as_test_set: bool = False
+) -> list[LabelledFile]:
     """Read the labelled images of a folder of class folders, or of a CSV.
 
     exclude: files and folders to pass over inside a folder.
@@ -36,7 +38,7 @@ def read_examples(source: Path, exclude: Iterable[Path] = (), *, as_test_set: bo
     else:
         pairs = read_label_file(source, as_test_set=as_test_set)
     usual = one_spelling((label for _, label in pairs), source)
-    return list(dict.fromkeys(Example(path, usual[label]) for path, label in pairs))
+    return list(dict.fromkeys(LabelledFile(path, usual[label]) for path, label in pairs))
 
 
 def class_folders(folder: Path, exclude: Iterable[Path] = ()) -> dict[str, list[Path]]:
@@ -47,12 +49,22 @@ def class_folders(folder: Path, exclude: Iterable[Path] = ()) -> dict[str, list[
     return classes
 
 
-def _read_folder(folder: Path, exclude: list[Path]) -> list[tuple[Path, str]]:
+def class_root(folder: Path) -> Path:
+    """Find the folder that holds the class folders: this one, or one inside it, as after unzipping."""
+    return _innermost(folder, [])[0]
+
+
+def _innermost(folder: Path, exclude: list[Path]) -> tuple[Path, dict[str, list[Path]], list[str]]:
     classes, remarks = _scan(folder, exclude)
     while classes and (inner := layout.inner_classes(folder, classes)):
         classes, inner_remarks = _scan(inner, exclude)
         remarks += [f"The classes are read from {inner}, as the folder above has no others.", *inner_remarks]
         folder = inner
+    return folder, classes, remarks
+
+
+def _read_folder(folder: Path, exclude: list[Path]) -> list[tuple[Path, str]]:
+    folder, classes, remarks = _innermost(folder, exclude)
     for remark in remarks:
         warn(remark)
     if not classes:

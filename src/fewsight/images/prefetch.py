@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from types import MappingProxyType
 from typing import NamedTuple
@@ -52,6 +52,9 @@ def decode_ahead(
 
     try:
         for image in images:
+            if image is None and not ahead:
+                yield Decoded(None, None, None)
+                continue
             ahead.append((_start(pool, image, preprocessing, other_sizes), _bytes_held(image)))
             while len(ahead) >= MOST_IMAGES_AHEAD or sum(held for _, held in ahead) > MOST_BYTES_AHEAD:
                 yield take()
@@ -64,6 +67,14 @@ def decode_ahead(
             f"Only the first page, slice or time point is used of {listing(partly_used)}. "
             "To use the others, save each as a file of its own."
         )
+
+
+def each_readable(images: Iterable[ImageInput], preprocessing: Preprocessing) -> Iterator[np.ndarray]:
+    """Yield each image's pixels, and raise at the first that cannot be read."""
+    for decoded in decode_ahead(images, preprocessing):
+        if decoded.pixels is None:
+            raise decoded.error or UnreadableImage("None", "it is no image")
+        yield decoded.pixels
 
 
 def _start(

@@ -44,10 +44,17 @@ def open_bytes(image: EncodedImage) -> BinaryIO:
     if isinstance(image, bytes):
         return io.BytesIO(image)
     path = Path(image)
+    if "\0" in str(path):
+        raise FewsightError("no file can have a NUL character in its name")
     mode = path.stat().st_mode
     if not stat.S_ISREG(mode):  # opening a pipe would wait for ever
         raise FewsightError("a folder, not an image" if stat.S_ISDIR(mode) else "not a regular file")
     return path.open("rb")
+
+
+def path_of(image: ImageInput) -> str | None:
+    """Give an image's path, or None if it is in memory."""
+    return os.fsdecode(image) if isinstance(image, str | os.PathLike) else None
 
 
 def name_of(image: object) -> str:

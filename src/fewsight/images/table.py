@@ -40,16 +40,20 @@ class Table(NamedTuple):
         return row.cell(self.headings.index(heading)).strip() if heading in self.headings else ""
 
 
-def read_table(file: Path) -> Table:
+def read_text(file: Path) -> str:
     try:
         with open_bytes(file) as stream:
-            text = stream.read().decode("utf-8-sig")
+            return stream.read().decode("utf-8-sig")
     except UnicodeDecodeError:
         raise FewsightError(
-            f'{file} is not UTF-8 text. Give a folder of class folders, or a table saved as "CSV UTF-8".'
+            f'{file} is not UTF-8 text. Give a folder of class folders, or save it as UTF-8 or "CSV UTF-8".'
         ) from None
     except (OSError, FewsightError) as error:
         raise FewsightError(f"Cannot read {file}: {getattr(error, 'strerror', error)}.") from None
+
+
+def read_table(file: Path) -> Table:
+    text = read_text(file)
     readings = [_split(text, delimiter, file) for delimiter in _DELIMITERS]
     for interpret in (_with_header, _without_header):
         if tables := [table for rows in readings if (table := interpret(rows))]:
@@ -141,4 +145,8 @@ def _names_image(cell: str) -> bool:
 
 def swallows_rows(cell: str) -> bool:
     """Tell whether a quote that was never closed has drawn the next rows into this cell."""
-    return "\n" in cell and any(map(_names_image, re.split(f"[{_DELIMITERS}\n]", cell)))
+    return "\n" in cell and holds_image_name(cell)
+
+
+def holds_image_name(text: str) -> bool:
+    return any(map(_names_image, re.split(f'[{_DELIMITERS}\n"]', text)))

@@ -1,161 +1,180 @@
-"""The default method: ridge regression on a blend of three views of an image.
+"""The default method: ridge regression on a blend of several views of an image.
 
 No one view suits every task (texture helps on scenes and hurts on birds), so leave-one-out error on the
 examples sets the blend. Fitting and scoring need NumPy only.
 """
 
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
-from fewsight.encoder import Readout
+from fewsight.methods.contract import Scorer
+from fewsight.methods.descriptors import Features, descriptor_readout, normalised
+from fewsight.methods.linear import FeatureMap, LinearScorer
 from fewsight.methods.ridge import Ridge
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from fewsight.encoder.tokens import Trunk
-
-# "middle" and "late" are after 1/2 and 3/4 of the blocks. A deviation is per channel, over the patches:
-# "attended" weights them by the CLS token's attention, and "peaked" by its square.
-DESCRIPTORS = (
-    "cls",
-    "mean",
-    "late mean",
-    "middle mean",
-    "middle deviation",
-    "middle attended deviation",
-    "attended deviation",
-    "peaked deviation",
-)
-DIRECTIONS = 4  # the first descriptors, which are not deviations
-SMALLEST = 1e-4  # of lengths and deviations
 MOST_EXAMPLES_TO_CHOOSE = 600  # more say no more about which view suits the task
-# Ridge gives a class with more examples higher scores on any image. This power of its size evens them.
-SIZE_CORRECTION = -0.6
-# Each descriptor's variance between the default backbone's pictures of different things, roughly.
-USUAL_SPREADS = (0.6, 0.5, 0.2, 0.15, 0.01, 0.015, 0.05, 0.075)
+
+View = Mapping[str, float]  # a weight for each descriptor
 
 
-def _pool(trunk: "Trunk") -> "Tensor":
-    from fewsight.methods.auto_pooling import pool
+@dataclass(frozen=True)
+class BlendTuning:
+    views: Mapping[str, View]
+    one_shot_blend: Mapping[str, float]  # by view. With one example a class, none can be left out.
+    selectivity: float  # how strongly the blend favours the view with the least error
+    penalty: float  # as a share of the examples' variance
+    one_shot_penalty: float
+    size_power: float  # ridge favours large classes, so scores are scaled by this power of a class's size
+    usual_spreads: Mapping[str, float]  # each descriptor's variance between unrelated pictures, roughly
 
-    return pool(trunk)
+    @property
+    def descriptors(self) -> list[str]:
+        return list(dict.fromkeys(name for view in self.views.values() for name in view))
 
 
-def _attention(trunk: "Trunk") -> "Tensor":
-    from fewsight.methods.auto_pooling import cls_attention
-
-    return cls_attention(trunk).unflatten(1, trunk.vit.patch_embed.grid_size)
-
-
-ATTENTION = Readout("cls-attention", _attention)  # (B, rows, columns)
-
-
-class Tuning(NamedTuple):
-    penalty: float = 0.1  # as a share of the examples' variance
-    sharpness: float = 30  # how strongly the blend favours the view with the least error
-    # The weight of each descriptor in each view.
-    views: tuple[tuple[float, ...], ...] = (
-        (1, 0, 0, 0, 0, 0, 0.3, 0),  # the object
-        (1, 1, 1, 1, 1, 0, 0, 0),  # the scene
-        (0, 0, 0, 0, 0, 0.5, 1, 1),  # the detail that draws attention
-    )
-    one_shot_blend: tuple[float, ...] = (0.7, 0.15, 0.15)  # with one example a class, none can be left out
-    one_shot_penalty: float = 1.0
+ONE_BACKBONE = BlendTuning(
+    views={
+        "object": {"pooled": 1, "attended deviation": 0.3},
+        "scene": {"pooled": 1, "mean": 1, "late mean": 1, "middle mean": 1, "middle deviation": 1},
+        "detail": {"middle attended deviation": 0.5, "attended deviation": 1, "peaked deviation": 1},
+    },
+    one_shot_blend={"object": 0.7, "scene": 0.15, "detail": 0.15},
+    selectivity=30,
+    penalty=0.1,
+    one_shot_penalty=1.0,
+    size_power=-0.6,
+    usual_spreads={
+        "pooled": 0.6,
+        "mean": 0.5,
+        "late mean": 0.2,
+        "middle mean": 0.15,
+        "middle deviation": 0.01,
+        "middle attended deviation": 0.015,
+        "attended deviation": 0.05,
+        "peaked deviation": 0.075,
+    },
+)
+UNLISTED_SPREAD = 0.2  # for a descriptor that `usual_spreads` lacks
 
 
 class Auto:
+    """`auto` on one backbone, as a benchmark runs it."""
+
     most_examples = np.inf
+    exportable = True
 
     def __init__(self) -> None:
-        self.readout = Readout("descriptors", _pool)
+        self.readout = descriptor_readout(ONE_BACKBONE.descriptors)
         self.options: dict[str, object] = {}
 
-    def fit(self, features: np.ndarray, labels: np.ndarray) -> "Blend":
-        return Blend(features[:, None], labels)
-
-    def maps(self, members: np.ndarray, query: np.ndarray) -> dict[str, np.ndarray]:
-        return {}
+    def fit(self, features: np.ndarray, labels: np.ndarray) -> Scorer:
+        blend = Blend(normalised(self.readout.named(features[:, None])), labels, ONE_BACKBONE)
+        scorer, _ = blend.fit()
+        return lambda queries: scorer(normalised(self.readout.named(queries)))
 
 
 class Blend:
-    """A space in which the examples have unit variance, and the regression in it."""
+    """The blend of views that suits some examples, and the ridge regression in it."""
 
-    def __init__(self, features: np.ndarray, labels: np.ndarray, tuning: Tuning = Tuning()) -> None:  # noqa: B008
-        """features: (S, C, descriptors, D). Any copies after the first are turned, the second only mirrored.
+    def __init__(self, values: Features, labels: np.ndarray, tuning: BlendTuning) -> None:
+        """Choose the blend for normalised descriptors, each (S, C, D). Descriptors that are absent count 0.
 
-        They are kept as far as they lower the leave-one-out error: a cell has no upside, but a bird has.
+        The second copy of an example is mirrored, and any further ones are turned. They are kept as far as
+        they lower the leave-one-out error: turning helps with cells, and harms with birds.
         """
-        counts = np.bincount(labels)
-        values = comparable(features)
-        lone = len(labels) == 1
-        self.spreads = np.array(USUAL_SPREADS) if lone else values[:, 0].var(0, ddof=1).sum(1) + 1e-9
-        views = np.array(tuning.views)
-        views = views / views.sum(1, keepdims=True) / self.spreads * len(labels) / max(len(labels) - 1, 1)
+        self._tuning, self._counts = tuning, np.bincount(labels)
+        values = {name: values[name] for name in tuning.descriptors if name in values}
+        self.spreads = {name: _spread(value[:, 0], name, tuning) for name, value in values.items()}
+        views = {title: self._unit_variance(view, len(labels)) for title, view in tuning.views.items()}
+        views = {title: view for title, view in views.items() if view}
 
-        if counts.max() == 1:
-            copies, blend, penalty = min(2, values.shape[1]), tuning.one_shot_blend, tuning.one_shot_penalty
+        if self._counts.max() == 1:
+            copies, self.penalty = min(2, _copies(values)), tuning.one_shot_penalty
+            shares = np.array([tuning.one_shot_blend.get(title, 0) for title in views])
         else:
-            copies, errors = _least_errors(values, labels, views, tuning.penalty)
-            blend, penalty = np.exp(-tuning.sharpness * (errors / errors.min() - 1)), tuning.penalty
-        self.centre = values[:, :copies].mean((0, 1))  # (descriptors, D)
-        self.scales = np.sqrt(np.average(views, 0, blend)).astype(np.float32)  # (descriptors,)
-        self.ridge = Ridge(_design(values[:, :copies], self.centre, self.scales), labels, penalty)
-        self.evening = (counts / counts.mean()) ** SIZE_CORRECTION  # (N,)
-        # (S, N): each example's scores if it were not an example, when its class would be one smaller.
-        sizes = np.maximum(counts - (labels[:, None] == np.arange(len(counts))), 1)
-        self.held_out_scores = (
-            self.ridge.held_out_scores * (sizes / sizes.mean(1)[:, None]) ** SIZE_CORRECTION
-        )
+            copies, errors = _least_errors(values, labels, list(views.values()), tuning.penalty)
+            shares, self.penalty = np.exp(-tuning.selectivity * (errors / errors.min() - 1)), tuning.penalty
+        self.values = {name: value[:, :copies] for name, value in values.items()}
+        blended = mixture(list(zip(views.values(), shares / shares.sum(), strict=True)))
+        self.feature_map = _feature_map(self.values, blended)
+        self.ridge = Ridge(self.feature_map(self.values), self.penalty)
+        self.targets = _one_hot(labels, copies)
 
-    def embed(self, features: np.ndarray) -> np.ndarray:
-        """(Q, descriptors, D) to (Q, F)."""
-        return _design(comparable(features), self.centre, self.scales)
+    def fit(self, prior: LinearScorer | None = None) -> tuple[LinearScorer, np.ndarray]:
+        """Fit the scorer, and give each example's scores if it were left out, as (S, N).
 
-    def scores(self, embedded: np.ndarray) -> np.ndarray:
-        return self.ridge.scores(embedded) * self.evening
+        prior: scores to start from, so that the regression learns only what they get wrong.
+        """
+        expected = prior(self.values) if prior else np.zeros_like(self.targets)
+        scorer = self.feature_map.scorer(*self.ridge.fit(self.targets - expected))
+        held_out = self.ridge.held_out(self.targets - expected) + expected[:, 0]
+        sizes_without = np.maximum(self._counts - self.targets[:, 0], 1)  # (S, N)
+        scorer = scorer + prior if prior else scorer
+        return scorer * self._size_correction(self._counts), held_out * self._size_correction(sizes_without)
 
-    def __call__(self, queries: np.ndarray) -> np.ndarray:
-        return self.scores(self.embed(queries))
+    def _size_correction(self, sizes: np.ndarray) -> np.ndarray:
+        return (sizes / sizes.mean(-1, keepdims=True)) ** self._tuning.size_power
+
+    def _unit_variance(self, view: View, examples: int) -> View:
+        present = {name: weight for name, weight in view.items() if name in self.spreads}
+        total = sum(present.values()) * max(examples - 1, 1) / examples
+        return {name: weight / total / self.spreads[name] for name, weight in present.items()}
+
+
+def mixture(parts: Sequence[tuple[View, float]]) -> dict[str, float]:
+    """Add up views, each times its share."""
+    names = dict.fromkeys(name for view, _ in parts for name in view)
+    return {name: float(sum(share * view.get(name, 0) for view, share in parts)) for name in names}
+
+
+def _spread(originals: np.ndarray, name: str, tuning: BlendTuning) -> float:
+    if len(originals) == 1:
+        return tuning.usual_spreads.get(name, UNLISTED_SPREAD)
+    return float(originals.var(0, ddof=1).sum()) + 1e-9
 
 
 def _least_errors(
-    values: np.ndarray, labels: np.ndarray, views: np.ndarray, penalty: float
+    values: Features, labels: np.ndarray, views: list[View], penalty: float
 ) -> tuple[int, np.ndarray]:
-    """The number of copies that does best, and each view's leave-one-out error with it."""
-    if len(labels) * values.shape[1] > MOST_EXAMPLES_TO_CHOOSE:
-        chosen = _sample(labels, MOST_EXAMPLES_TO_CHOOSE // values.shape[1])
-        values, labels = values[chosen], np.unique(labels[chosen], return_inverse=True)[1]
-    # Each class has an equal say, except that a lone example cannot be told from the others.
+    """Give the number of copies that does best, and each view's leave-one-out error with it."""
+    available = _copies(values)
+    if len(labels) * available > MOST_EXAMPLES_TO_CHOOSE:
+        chosen = _sample(labels, MOST_EXAMPLES_TO_CHOOSE // available)
+        values = {name: value[chosen] for name, value in values.items()}
+        labels = np.unique(labels[chosen], return_inverse=True)[1]
+    # Each class weighs the same, except that a class's only example cannot be told from the others.
     counts = np.bincount(labels)
-    say = np.where(counts > 1, 1 / counts, 0)[labels]
+    sample_weight = np.where(counts > 1, 1 / counts, 0)[labels]
 
-    def error(copies: int, view: np.ndarray) -> float:
-        kept = values[:, :copies, view > 0]
-        design = _design(kept, kept.mean((0, 1)), np.sqrt(view[view > 0]).astype(np.float32))
-        return float(Ridge(design, labels, penalty).held_out_errors @ say) + 1e-9
+    def error(copies: int, view: View) -> float:
+        kept, targets = {name: values[name][:, :copies] for name in view}, _one_hot(labels, copies)
+        held_out = Ridge(_feature_map(kept, view)(kept), penalty).held_out(targets)
+        return float(np.square(targets[:, 0] - held_out).sum(1) @ sample_weight) + 1e-9
 
-    options = sorted({1, min(2, values.shape[1]), values.shape[1]})
+    options = sorted({1, min(2, available), available})
     errors = {copies: np.array([error(copies, view) for view in views]) for copies in options}
     return min(errors.items(), key=lambda item: item[1].min())
 
 
 def _sample(labels: np.ndarray, most: int) -> np.ndarray:
-    """The same number of examples from each of the largest classes."""
+    """Take the same number of examples from each of the largest classes."""
     counts = np.bincount(labels)
     each = max(5, most // len(counts))
     largest = np.argsort(-counts, kind="stable")[: most // each]
     return np.concatenate([np.flatnonzero(labels == label)[:each] for label in largest])
 
 
-def comparable(features: np.ndarray) -> np.ndarray:
-    """Means by direction alone. Deviations by their logarithms, or a few loud channels would decide."""
-    means, deviations = np.split(features.astype(np.float32), [DIRECTIONS], axis=-2)
-    directions = means / np.maximum(np.linalg.norm(means, axis=-1, keepdims=True), SMALLEST)
-    logs = np.log(np.maximum(deviations, SMALLEST))
-    return np.concatenate([directions, (logs - logs.mean(-1, keepdims=True)) / logs.shape[-1] ** 0.5], -2)
+def _feature_map(values: Features, view: View) -> FeatureMap:
+    centres = {name: values[name].mean((0, 1)) for name in view}
+    return FeatureMap(centres, {name: weight**0.5 for name, weight in view.items()})
 
 
-def _design(values: np.ndarray, centre: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    return ((values - centre) * scales[:, None]).reshape(*values.shape[:-2], -1)
+def _one_hot(labels: np.ndarray, copies: int) -> np.ndarray:
+    one_hot = (labels[:, None, None] == np.arange(labels.max() + 1)).astype(np.float32)
+    return one_hot.repeat(copies, axis=1)  # (S, C, N)
+
+
+def _copies(values: Features) -> int:
+    return min(value.shape[1] for value in values.values())

@@ -1,15 +1,19 @@
 """What every method does: take in the examples once, then score any queries."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
-import numpy as np
-
-from fewsight.encoder import Readout
 from fewsight.errors import FewsightError
 
+if TYPE_CHECKING:  # the command line lists the methods, and must start without NumPy
+    import numpy as np
+
+    from fewsight.encoder import Readout
+
 # Queries' features (Q, rows, D) to scores (Q, N). A query's scores never depend on the other queries.
-Scorer = Callable[[np.ndarray], np.ndarray]
+Scorer = Callable[["np.ndarray"], "np.ndarray"]
 
 
 class Method(Protocol):
@@ -26,10 +30,7 @@ class Method(Protocol):
         """How many examples it can take, so that a larger job is refused before any is encoded."""
 
     def fit(self, features: np.ndarray, labels: np.ndarray) -> Scorer:
-        """features: (S, rows, D); labels: (S,), covering 0..N-1, with any number of each."""
-
-    def maps(self, members: np.ndarray, query: np.ndarray) -> dict[str, np.ndarray]:
-        """By title, what it looks at, patch by patch, when it compares a query with one class's examples."""
+        """Take in the examples. features: (S, rows, D); labels: (S,), covering 0..N-1."""
 
 
 def check_example_count(name: str, method: Method, count: int) -> None:

@@ -28,6 +28,7 @@ class Examples(NamedTuple):
 
 class Fewture(TokenMethod):
     most_examples = 500  # every example is matched with every other, patch by patch
+    exportable = False  # its scores come from an optimisation
 
     def __init__(self, vit: VisionTransformer, steps: int = 15) -> None:
         """steps: of the inner loop that learns each support patch's importance."""

@@ -1,19 +1,22 @@
 """Methods by name."""
 
+from __future__ import annotations
+
 import inspect
 import math
 import pkgutil
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from fewsight.encoder import Backbone, Hardware
 from fewsight.errors import FewsightError, check_name, warn
 from fewsight.methods.contract import Method
 
 if TYPE_CHECKING:
+    from fewsight.encoder import Backbone, Hardware
     from fewsight.encoder.vit import Network
     from fewsight.methods.token_method import TokenMethod
 
+DEFAULT_METHOD = "auto"
 # Import paths, so that `auto` never loads torch.
 METHODS = {
     "auto": "fewsight.methods.auto:Auto",
@@ -33,12 +36,16 @@ def method_class(name: str) -> Any:
 
 
 def method_for(backbone: Backbone) -> str:
-    """The method to use when none is named."""
-    return backbone.provenance.method or "auto"
+    """Give the method to use when none is named."""
+    return backbone.provenance.method or DEFAULT_METHOD
 
 
 def is_trainable(name: str) -> bool:
     return "vit" in inspect.signature(method_class(name)).parameters
+
+
+def is_exportable(name: str) -> bool:
+    return bool(method_class(name).exportable)
 
 
 def option_types(name: str) -> dict[str, Any]:
@@ -61,7 +68,7 @@ def check_options(name: str, options: Mapping[str, object]) -> None:
 def build_method(
     name: str, options: Mapping[str, object], backbone: Backbone, size: int, hardware: Hardware
 ) -> Method:
-    """A method that is ready to fit, with the backbone's trained head if it has one for this method."""
+    """Build a method that is ready to fit, with the backbone's trained head if it has one for this method."""
     check_options(name, options)
     if not is_trainable(name):
         return method_class(name)(**options)
@@ -84,8 +91,8 @@ def build_method(
 
 def adapting_method(
     name: str, options: Mapping[str, object], backbone: Backbone, size: int, hardware: Hardware
-) -> "TokenMethod | None":
-    """The method with a neutral head, if it is one that adapts and the backbone was not trained for it."""
+) -> TokenMethod | None:
+    """Build the method with a neutral head, if it adapts and the backbone was not trained for it."""
     defaults = getattr(method_class(name), "adapts_with", None)
     if defaults is None or backbone.provenance.method == name:
         return None
@@ -108,10 +115,11 @@ def adapting_method(
     return method
 
 
-def on_network(
-    name: str, options: Mapping[str, object], backbone: Backbone, network: "Network"
-) -> "TokenMethod":
-    """A papers' method over this network, with the options and the head that it was trained with, if any."""
+def on_network(name: str, options: Mapping[str, object], backbone: Backbone, network: Network) -> TokenMethod:
+    """Build a papers' method on this network, with any options and head that it was trained with."""
+    from fewsight.encoder.tokens import require_cls_token
+
+    require_cls_token(network.vit, f"The method '{name}'")
     trained_with = backbone.provenance.options if backbone.provenance.method == name else {}
     method: TokenMethod = method_class(name)(network.vit, **{**trained_with, **options})
     if network.head and network.head.method == name and (state := network.head.state):

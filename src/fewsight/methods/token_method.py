@@ -25,6 +25,7 @@ class TokenMethod(nn.Module, ABC):
     # If a classifier should train its head on the examples, the options with which that works best.
     adapts_with: ClassVar[dict[str, object] | None] = None
     most_examples: ClassVar[float] = np.inf
+    exportable: ClassVar[bool] = True  # to ONNX
 
     def __init__(self, vit: VisionTransformer) -> None:
         super().__init__()

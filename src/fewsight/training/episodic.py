@@ -10,10 +10,10 @@ from torch import Tensor
 from fewsight.encoder import Backbone, all_tokens, find_backbone
 from fewsight.encoder.provenance import Provenance
 from fewsight.episodes.data import ImageSet, describe_sizes
-from fewsight.episodes.features import StoredFeatures
 from fewsight.episodes.sampling import Episode, EpisodeShape, Sampler
-from fewsight.episodes.store import Store
 from fewsight.errors import warn
+from fewsight.features.stored_features import StoredFeatures
+from fewsight.features.token_store import TokenStore
 from fewsight.progress import track
 from fewsight.training.holdout import hold_out
 from fewsight.training.inputs import PixelEpisodes, augmentation, prefetched, seed_everything, token_episodes
@@ -31,7 +31,7 @@ def train(
     recipe: TrainingRecipe,
     folder: Path,
     group: ProcessGroup,
-    store: Store,
+    store: TokenStore,
     workers: int | None,
 ) -> Metrics:
     """Meta-train a method into the run `folder`, or resume the run that is there.
@@ -66,7 +66,7 @@ class Trainer:
         held_out: ImageSet,
         sampler: Sampler,
         group: ProcessGroup,
-        store: Store,
+        store: TokenStore,
         workers: int | None,
     ) -> None:
         self.learner, self.recipe, self.backbone = learner, learner.recipe, backbone

@@ -14,10 +14,10 @@ from lightly.transforms import IBOTTransform
 from torch import Tensor, nn
 from torchvision.transforms.v2.functional import normalize, to_dtype
 
-from fewsight.batches import batched
 from fewsight.encoder.architecture import empty_vit
 from fewsight.encoder.vit import Network
 from fewsight.images import ImageInput, Preprocessing, load_picture
+from fewsight.streams import batched
 from fewsight.training.inputs import prefetched, seed_everything
 from fewsight.training.learner import set_drop_path
 from fewsight.training.process_group import ProcessGroup

@@ -13,8 +13,8 @@ from torch.utils.data import DataLoader
 from torchvision.transforms import v2
 
 from fewsight.encoder import Readout
-from fewsight.episodes.features import StoredFeatures
 from fewsight.episodes.sampling import Sampler
+from fewsight.features.stored_features import StoredFeatures
 from fewsight.images import Preprocessing, UnreadableImage, load_picture, load_pixels
 from fewsight.training.process_group import ProcessGroup
 

@@ -11,8 +11,8 @@ from fewsight.encoder.architecture import GENERIC_VIT, Architecture
 from fewsight.encoder.provenance import Provenance
 from fewsight.encoder.vit import Network, load_network
 from fewsight.episodes.data import ImageSet
-from fewsight.episodes.store import Store
 from fewsight.errors import FewsightError, warn
+from fewsight.features.token_store import TokenStore
 from fewsight.images import Preprocessing
 from fewsight.methods.vanilla import Vanilla
 from fewsight.progress import track
@@ -36,7 +36,7 @@ def pretrain(
     recipe: PretrainingRecipe,
     folder: Path,
     group: ProcessGroup,
-    store: Store,
+    store: TokenStore,
     workers: int | None,
 ) -> Metrics:
     """Pretrain a ViT by iBOT into the run `folder`, or resume the run that is there.

@@ -10,11 +10,12 @@ from fewsight.encoder.graph import Graph
 from fewsight.encoder.vit import Network
 from fewsight.episodes.data import ImageSet
 from fewsight.episodes.evaluation import episode_accuracies
-from fewsight.episodes.features import StoredFeatures
 from fewsight.episodes.sampling import EpisodeShape, Sampler
-from fewsight.episodes.store import Shelf, Store, open_store
-from fewsight.episodes.stored import Stored
-from fewsight.images import Preprocessing, decode_ahead
+from fewsight.features.stored_features import StoredFeatures
+from fewsight.features.stored_readouts import StoredReadouts
+from fewsight.features.token_store import TokenFolder, TokenStore, open_store
+from fewsight.images import Preprocessing
+from fewsight.images.prefetch import each_readable
 from fewsight.methods.token_method import TokenMethod
 from fewsight.training.process_group import ProcessGroup
 from fewsight.training.recipe import Recipe
@@ -31,7 +32,7 @@ class Validation:
         recipe: Recipe,
         preprocessing: Preprocessing,
         group: ProcessGroup,
-        store: Store,
+        store: TokenStore,
     ) -> None:
         self._sampler = Sampler(
             images.classes, EpisodeShape(recipe.ways, max(recipe.shots), recipe.queries), seed=0
@@ -63,12 +64,12 @@ class Validation:
             )
 
         with open_store(self._store.cap / 1e9, keep=False) as scratch:
-            features: Stored | StoredFeatures
+            features: StoredReadouts | StoredFeatures
             if self._tokens and readout == all_tokens(self._blocks_left or 0):
                 features = self._tokens
             else:
                 names = {number: str(number) for number in self._images}
-                features = Stored(names, {readout: Shelf(scratch.root)}, [readout], encode)
+                features = StoredReadouts(names, {readout: TokenFolder(scratch.root)}, [readout], encode)
                 features.fill(scratch, in_use=set())
             share = episode_accuracies([method], features.load, self._sampler, self._shots, self._episodes)[0]
         return np.concatenate(self._group.all_gather(share), axis=1)
@@ -76,8 +77,5 @@ class Validation:
     def _inputs(self, numbers: Sequence[int]) -> Iterator[np.ndarray]:
         if self._tokens:
             yield from (rows[0] for number in numbers for rows in self._tokens.load([number]).values())
-            return
-        for decoded in decode_ahead((self._images[number] for number in numbers), self._preprocessing):
-            if decoded.error:
-                raise decoded.error
-            yield np.asarray(decoded.pixels)
+        else:
+            yield from each_readable((self._images[number] for number in numbers), self._preprocessing)

@@ -16,15 +16,16 @@ from PIL import Image
 
 from fewsight.classifier import Classifier
 from fewsight.classifier.saved import SUFFIX
-from fewsight.classifier.sources import open_sources
+from fewsight.commands.sources import open_sources
 from fewsight.errors import FewsightError, FewsightWarning
 from fewsight.images import read_examples
+from fewsight.images.examples import class_root
 from fewsight.progress import say
 from fewsight.web.access import Access
 from fewsight.web.app import create_app
 from fewsight.web.connections import TimedConnection
 from fewsight.web.limits import Limits
-from fewsight.workspace.folder import list_folder
+from fewsight.workspace.folder import TRASH, list_folder
 from fewsight.workspace.workspace import Workspace
 
 SECONDS_TO_FINISH = 5  # for the requests under way at Ctrl-C
@@ -44,7 +45,7 @@ def serve(source: Path, settings: Mapping[str, Any], access: Access, port: int) 
             timeout_graceful_shutdown=SECONDS_TO_FINISH,
         )
         query = f"?{urlencode({'token': access.token})}" if access.token else ""
-        say(f"Examples are kept in {source}." if workspace.is_editable else "Predictions only.")
+        say(f"Examples are kept in {workspace.root}." if workspace.is_editable else "Predictions only.")
         say(f"Open http://{access.host_in_url}:{listener.getsockname()[1]}/{query} (Ctrl-C stops it)")
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
@@ -56,31 +57,36 @@ def open_workspace(source: Path, settings: Mapping[str, Any]) -> Iterator[Worksp
     with ExitStack() as stack:
         title = source.resolve().name
         if _can_be_edited(source):
-            _check_start(source, settings)
-            workspace = Workspace(source, title, settings)
+            workspace = Workspace(_checked_root(source, settings), title, settings)
         else:
             scratch = Path(stack.enter_context(TemporaryDirectory(prefix="fewsight-")))
             workspace = Workspace(scratch, title, settings, open_sources([source], settings))
-            workspace.labeller.judge.model.encoder()  # now, and not during the first request
         stack.callback(workspace.inbox.close)
         if workspace.learner.problem:
             raise FewsightError(workspace.learner.problem)
+        if labeller := workspace.learner.labeller:
+            for extractor in labeller.fitted.model.embedder.extractors:
+                _ = extractor.encoder  # load it now, and not during the first request
         yield workspace
 
 
 def _can_be_edited(source: Path) -> bool:
     if source.exists():
         return source.is_dir() and os.access(source, os.W_OK)
-    return source.suffix.lower() not in (SUFFIX, ".csv")  # a folder, to be made at the first edit
+    return source.suffix.lower() not in (SUFFIX, ".csv", ".txt")  # a folder, to be made at the first edit
 
 
-def _check_start(source: Path, settings: Mapping[str, Any]) -> None:
-    """Check the layout or the settings now, so that errors and downloads show at the terminal."""
-    if list_folder(source).examples:
+def _checked_root(source: Path, settings: Mapping[str, Any]) -> Path:
+    """Find the folder of classes to edit. Errors and downloads show now, at the terminal."""
+    if not list_folder(source).examples:
+        with warnings.catch_warnings(action="ignore", category=FewsightWarning):
+            Classifier(**settings).fit([Image.new("RGB", (8, 8))], ["blank"])
+    elif not (
+        source / TRASH.parent
+    ).exists():  # a folder that the page has used is taken as the page shows it
         read_examples(source)
-        return
-    with warnings.catch_warnings(action="ignore", category=FewsightWarning):
-        Classifier(**settings).fit([Image.new("RGB", (8, 8))], ["blank"])
+        return class_root(source)
+    return source
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -12,7 +12,7 @@ from PIL import Image
 
 from fewsight.classifier import Prediction
 from fewsight.classifier.prediction import columns
-from fewsight.classifier.writers import write_csv
+from fewsight.commands.writers import write_csv
 from fewsight.figures.overlay import picture_seen, spotlight
 from fewsight.images.checked_rows import CONFIRMED
 from fewsight.workspace.folder import File
@@ -25,7 +25,7 @@ def page_state(workspace: Workspace) -> dict[str, Any]:
     with workspace.current():
         learner = workspace.learner
         sizes = Counter(example.label for example in learner.examples)
-        names = workspace.listing.classes if workspace.is_editable else workspace.labeller.judge.classes
+        names = workspace.listing.classes if workspace.is_editable else workspace.labeller.fitted.classes
         return {
             "title": workspace.title,
             "editable": workspace.is_editable,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from fewsight.classifier import Prediction
 from fewsight.classifier.prediction import columns
-from fewsight.classifier.writers import rounded
+from fewsight.commands.writers import rounded
 from fewsight.workspace.labeller import Labeller
 from fewsight.workspace.uploads import Upload
 
@@ -56,10 +56,10 @@ class Batcher:
 
 
 def _label(labeller: Labeller, jobs: list[_Job]) -> None:
-    embedded = labeller.embed(upload.content for job in jobs for upload in job.uploads)
+    embedded = labeller.embed_as_needed(upload.content for job in jobs for upload in job.uploads)
     predictions = labeller.classify(embedded, max(job.top for job in jobs))
     for job in jobs:
-        top = min(job.top, len(labeller.judge.classes))
+        top = min(job.top, len(labeller.fitted.classes))
         job.rows.set_result([_row(upload, next(predictions), top) for upload in job.uploads])
 
 

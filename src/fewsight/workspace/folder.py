@@ -2,12 +2,15 @@
 
 import hashlib
 import os
+from collections import defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from fewsight.images import UNKNOWN_FOLDER
 from fewsight.images.finding import Finder, real_path
+from fewsight.images.masks import find_masks
 from fewsight.stamps import file_stamp
 from fewsight.workspace.names import INBOX, NAMESAKES, shown_name
 
@@ -34,11 +37,21 @@ def list_folder(root: Path) -> Listing:
     examples: dict[str, File] = {}
     for folder in folders:
         examples |= _files(folder, Finder().walk(folder, (real_path(root),)), folder.name)
+    masks = _masks(root, tuple(examples.values()))
+    examples = {key: file for key, file in examples.items() if file.path not in masks}
     inbox = root / INBOX
     namesakes = sorted(folder for folder in inbox.glob(".*") if NAMESAKES.fullmatch(folder.name))
     dropped = [path for folder in (inbox, *namesakes) for path in Finder().walk(folder)]
     images = _files(inbox, sorted(dropped, key=lambda path: shown_name(path, inbox).split("/")), None)
     return Listing([folder.name for folder in folders], examples, images)
+
+
+@lru_cache(maxsize=1)  # finding them decodes images, and the folder is listed at every request
+def _masks(root: Path, files: tuple[File, ...]) -> set[Path]:
+    classes = defaultdict(list)
+    for file in files:
+        classes[str(file.label)].append(file.path)
+    return find_masks(root, classes)
 
 
 def _files(folder: Path, paths: Iterable[Path], label: str | None) -> dict[str, File]:

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 from fewsight.classifier import Prediction
-from fewsight.classifier.model import Embedded
 from fewsight.errors import FewsightError
+from fewsight.features import Embedded
 from fewsight.images import Preprocessing, UnreadableImage
 from fewsight.workspace.folder import File
 from fewsight.workspace.labeller import Labeller
@@ -31,9 +31,9 @@ class Inbox:
             for key in self._to_retry.copy():
                 self._to_retry.discard(key)
                 self._embedded.pop(key, None)
-        if labeller and labeller.judge.model.preprocessing != self._preprocessing:
+        if labeller and labeller.fitted.model.preprocessing != self._preprocessing:
             # The examples have changed a value range, and with it the pixels of deep images.
-            self._preprocessing, self._embedded = labeller.judge.model.preprocessing, {}
+            self._preprocessing, self._embedded = labeller.fitted.model.preprocessing, {}
         for gone in set(self._embedded).difference(files):
             del self._embedded[gone]
             self._predictions.pop(gone, None)
@@ -72,7 +72,7 @@ class Inbox:
         except BaseException as error:  # it would end in this thread, and the page would wait for ever
             for file in files:
                 if not results.get(file.id):
-                    results[file.id] = Embedded(file.path, "", [], UnreadableImage(file.name, _cause(error)))
+                    results[file.id] = Embedded(file.path, error=UnreadableImage(file.name, _cause(error)))
                     self._to_retry.add(file.id)
 
 

@@ -1,28 +1,30 @@
-"""A classifier as it was at one moment."""
+"""A fitted classifier that the server's threads share."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from fewsight.classifier import Prediction
-from fewsight.classifier.explanation import Explanation, explain
-from fewsight.classifier.judge import Judge
-from fewsight.classifier.model import Embedded
+from fewsight.classifier.analysis.explanation import Explanation, explain
+from fewsight.classifier.fitted import Fitted
+from fewsight.features import Embedded
 from fewsight.images import ImageInput
 from fewsight.mps import mps_lock, under_mps_lock
 
 
 class Labeller(NamedTuple):
-    """Any thread may use it, even while the classifier that it came from is being edited."""
+    """It makes the threads take turns on a device that needs that."""
 
-    judge: Judge
-    unknown_above: float
+    fitted: Fitted
 
     def embed(self, images: Iterable[ImageInput]) -> Iterator[Embedded]:
-        return under_mps_lock(self.judge.model.encode(images))
+        return under_mps_lock(self.fitted.embed(images))
+
+    def embed_as_needed(self, images: Iterable[ImageInput]) -> Iterator[Embedded]:
+        return under_mps_lock(self.fitted.embed_as_needed(images))
 
     def classify(self, images: Iterable[Embedded], top: int) -> Iterator[Prediction]:
-        return under_mps_lock(self.judge.predictions(images, self.unknown_above, top))
+        return under_mps_lock(self.fitted.classify_embedded(images, top))
 
     def explain(self, image: ImageInput) -> Explanation:
         with mps_lock():
-            return explain(self.judge, image, self.unknown_above)
+            return explain(self.fitted, image)

@@ -24,7 +24,7 @@ class Learner:
 
     @property
     def examples(self) -> Sequence[Example]:
-        return self.labeller.judge.examples if self.labeller else []
+        return self.labeller.fitted.examples if self.labeller else []
 
     def follow(self, files: Collection[File]) -> None:
         if set(files) == self._files:
@@ -52,7 +52,7 @@ class Learner:
         except FewsightError:  # no example would be left, or none of the new ones can be read
             return None
         # `add` moves a picture that is in two classes, where a fit keeps both.
-        accounted_for = {path for example in classifier.judge().examples for path in example.paths}
+        accounted_for = {path for example in classifier.fitted().examples for path in example.paths}
         accounted_for.update(self.unreadable)
         return classifier if all(str(file.path) in accounted_for for file in files) else None
 
@@ -76,5 +76,5 @@ class Learner:
         self.unreadable |= {error.name: error.cause for error in classifier.skipped_}
 
     def _publish(self, classifier: Classifier | None) -> None:
-        self.labeller = Labeller(classifier.judge(), classifier.unknown_above) if classifier else None
+        self.labeller = Labeller(classifier.fitted()) if classifier else None
         self.classifier = classifier

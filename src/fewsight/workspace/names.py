@@ -3,7 +3,7 @@
 import re
 from pathlib import Path, PurePath
 
-from fewsight.classifier.sorting import folder_name
+from fewsight.commands.sorting import folder_name
 from fewsight.errors import FewsightError
 from fewsight.file_names import first_free, numbered_paths, with_number
 from fewsight.images.finding import is_junk

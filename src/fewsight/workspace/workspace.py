@@ -70,7 +70,7 @@ class Workspace:
     @property
     def preprocessing(self) -> Preprocessing:
         labeller = self.learner.labeller
-        return labeller.judge.model.preprocessing if labeller else Preprocessing()
+        return labeller.fitted.model.preprocessing if labeller else Preprocessing()
 
     def file(self, file_id: str) -> File:
         if file := self.listing.images.get(file_id) or self.listing.examples.get(file_id):

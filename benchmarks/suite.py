@@ -1,0 +1,196 @@
+"""Real tasks, their features, and paired draws of examples from them.
+
+Features are encoded once and stored in the cache, so that an experiment takes minutes. TASKS is a folder of
+tasks, each a folder of class folders. `suite.py TASKS` encodes all that the other scripts need.
+"""
+
+import hashlib
+import sys
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file, save_file
+
+from fewsight import Classifier, FewsightWarning
+from fewsight.classifier import learning
+from fewsight.classifier.analysis.measures import calibration_error, reliability
+from fewsight.classifier.examples import Evidence, Example
+from fewsight.classifier.fitting import Fit, fit
+from fewsight.classifier.model import Model, Placement, create_model
+from fewsight.classifier.names import embed_names
+from fewsight.classifier.tuning import BY_BACKBONE_COUNT, ONE_BACKBONE, Tuning
+from fewsight.features import Extractor
+from fewsight.features.embedder import COPIES
+from fewsight.images import Preprocessing, content_hash, decode_ahead, read_examples
+from fewsight.methods.descriptors import normalised
+from fewsight.progress import track
+from fewsight.storage import cache_folder
+
+DRAWS = 20
+CODES = [f"{letter}{number}" for number in (7, 41, 3, 58) for letter in "KQBZMRHPDV"]
+warnings.simplefilter("ignore", FewsightWarning)
+
+Rows = np.ndarray
+
+
+@cache
+def model_of(preset: str, *backbones: str) -> Model:
+    return create_model(None, {}, preset, None, Placement(backbones, "auto", "auto", caches=True))
+
+
+def tuning_of(model: Model) -> Tuning:
+    return BY_BACKBONE_COUNT[len(model.embedder.extractors)]
+
+
+@dataclass(eq=False)
+class Task:
+    name: str
+    paths: np.ndarray
+    labels: np.ndarray  # numbers
+    class_names: list[str]
+
+    def __post_init__(self) -> None:
+        self.features, self.values, self.names = map(cache, (self._features, self._values, self._names))
+
+    def draws(self, shots: int | Sequence[int], seeds: range = range(DRAWS)) -> Iterator[tuple[Rows, Rows]]:
+        """Yield examples and queries. All classes take part at once, and the queries come shuffled."""
+        for seed in seeds:
+            random = np.random.default_rng(seed)
+            sizes = random.permutation(np.resize(shots, len(self.class_names)))
+            members = (random.permutation(np.flatnonzero(self.labels == c)) for c in range(len(sizes)))
+            support = np.concatenate([rows[:size] for rows, size in zip(members, sizes, strict=True)])
+            yield support, random.permutation(np.setdiff1d(np.arange(len(self.labels)), support))
+
+    def fit(
+        self,
+        model: Model,
+        support: Rows,
+        unlabelled: Rows | None = None,
+        names: str = "true",
+        named: Sequence[int] = (),
+        tuning: Tuning | None = None,
+        quick: bool = True,
+    ) -> Fit:
+        """Fit as the product does, from stored features.
+
+        names: "true", "codes" or "rotated". named: classes to know by name, even without examples.
+        """
+        features, originals = self.features(model, model.scoring.copies_for(2)), self.features(model, 1)
+        examples = [
+            Example(int(self.labels[row]), None, str(row), {n: f[row] for n, f in features.items()})
+            for row in support
+        ]
+        sample = [] if unlabelled is None else unlabelled[: learning.sample_size(len(self.class_names))]
+        evidence = Evidence(
+            examples, unlabelled={str(r): {n: f[r] for n, f in originals.items()} for r in sample}
+        )
+        if extractor := model.embedder.text_extractor:
+            embedded = {label: self.names(model, names)[label] for label in {*evidence.classes, *named}}
+            evidence = replace(evidence, names=embedded, named_feature=f"{extractor.prefix}pooled")
+        tuning = tuning or tuning_of(model)
+        quick_tuning = replace(ONE_BACKBONE, quick=tuning.quick) if quick and model.has_quick_head else None
+        return fit(evidence, model.scoring, tuning, quick_tuning)
+
+    def fit_for_job(self, model: Model, support: Rows, queries: Rows, **settings: Any) -> Fit:
+        """Fit as `fewsight predict` does from examples: a small job is all careful."""
+        is_large = model.has_quick_head and len(queries) > learning.sample_size(len(self.class_names))
+        return self.fit(model, support, queries if is_large else None, quick=is_large, **settings)
+
+    def answers(self, model: Model, fitted: Fit, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Give probabilities, with a column for each class that was fitted in order, and novelty."""
+        probabilities, novelty = fitted.cascade({name: v[rows] for name, v in self.values(model).items()})
+        return probabilities[:, np.argsort(fitted.classes)], novelty
+
+    def classifier(self, rows: Rows, **settings: Any) -> Classifier:
+        """Fit the real thing on the image files, for what stored features cannot show."""
+        return Classifier(**settings).fit(self.paths[rows].tolist(), self.labels[rows])
+
+    def accuracy(self, queries: Rows, scores: np.ndarray) -> float:
+        """Give the balanced accuracy, in %."""
+        truth = self.labels[queries]
+        return 100 * np.mean([np.mean(scores[truth == label].argmax(1) == label) for label in set(truth)])
+
+    def calibration_error(self, draws: Sequence[tuple[Rows, np.ndarray]]) -> float:
+        """Measure it on the queries and probabilities of all draws, pooled."""
+        queries, probabilities = map(np.concatenate, zip(*draws, strict=True))
+        return calibration_error(
+            reliability(probabilities.max(1), probabilities.argmax(1) == self.labels[queries])
+        )
+
+    def rival_probabilities(self, support: Rows, queries: Rows, strong: bool = False) -> np.ndarray:
+        """Run a rival's regression. Its features come from our runtime, which `rival_features` checks."""
+        import rival
+
+        features = self.rival_features(strong)
+        return rival.fit(features[support], self.labels[support]).predict_proba(features[queries])
+
+    def rival_features(self, strong: bool) -> np.ndarray:
+        first, second = model_of("best").embedder.extractors
+        extractor = second if strong else replace(first, size=224)
+        return self._stored(extractor, Preprocessing(224), 0)[f"{extractor.prefix}pooled"].astype(np.float32)
+
+    def _features(self, model: Model, copies: int) -> dict[str, np.ndarray]:
+        """Give each feature as (images, copies, D)."""
+        features = {}
+        for extractor in model.embedder.extractors:
+            stored = [self._stored(extractor, model.preprocessing, copy) for copy in range(copies)]
+            features |= {name: np.stack([each[name] for each in stored], 1) for name in extractor.names}
+        return features
+
+    def _values(self, model: Model) -> dict[str, np.ndarray]:
+        return normalised({name: feature[:, 0] for name, feature in self.features(model, 1).items()})
+
+    def _names(self, model: Model, kind: str) -> list[np.ndarray]:
+        own = self.class_names
+        names = {"true": own, "rotated": [*own[1:], own[0]], "codes": CODES[: len(own)]}[kind]
+        return list(embed_names(model.embedder, dict.fromkeys(names, "")).values())
+
+    def _stored(self, extractor: Extractor, preprocessing: Preprocessing, copy: int) -> dict[str, np.ndarray]:
+        key = extractor.spec(preprocessing).key(extractor.hardware.runtime)
+        file = cache_folder("features") / f"suite-{self._digest}-{key[:16]}-{copy}.safetensors"
+        if not file.exists():
+            decoded = decode_ahead(self.paths.tolist(), preprocessing, [extractor.size])
+            encoded = extractor.run(COPIES[copy](image.other_sizes[extractor.size]) for image in decoded)
+            rows = list(track(encoded, f"Encoding {self.name}", len(self.paths)))
+            save_file({name: np.stack([row[name] for row in rows]) for name in extractor.names}, file)
+        return load_file(file)
+
+    @cached_property
+    def _digest(self) -> str:
+        return hashlib.sha256("".join(map(content_hash, self.paths.tolist())).encode()).hexdigest()[:16]
+
+
+def read_tasks(folder: Path) -> list[Task]:
+    tasks = []
+    for task in sorted(task for task in folder.iterdir() if task.is_dir()):
+        paths, labels = zip(*read_examples(task), strict=True)
+        names, numbers = np.unique(labels, return_inverse=True)
+        tasks.append(Task(task.name, np.array(list(map(str, paths))), numbers, names.tolist()))
+    return tasks
+
+
+def cells(by_task: Sequence[Sequence[float]], digits: int = 1) -> list[str]:
+    """Format each task's mean over its draws, and the mean of those."""
+    means = [np.mean(draws) for draws in by_task]
+    return [f"{value:.{digits}f}" for value in (*means, np.mean(means))]
+
+
+def paired_gain(ours: Sequence[Sequence[float]], theirs: Sequence[Sequence[float]]) -> str:
+    gains = np.mean(ours, 0) - np.mean(theirs, 0)
+    return f"{gains.mean():+.1f} ± {1.96 * gains.std(ddof=1) / len(gains) ** 0.5:.1f}"
+
+
+if __name__ == "__main__":
+    suite = read_tasks(Path(sys.argv[1]))
+    for each in suite:
+        each.features(model_of("balanced"), 1)
+    for each in suite:
+        each.rival_features(strong=False)
+    for preset in ("fast", "best"):
+        for each in suite:
+            each.features(model_of(preset), model_of(preset).scoring.copies_for(2))

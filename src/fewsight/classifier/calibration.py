@@ -1,0 +1,35 @@
+"""Turn scores into probabilities that mean what they say."""
+
+from typing import Any
+
+import numpy as np
+
+from fewsight.classifier.tuning import CalibrationTuning
+
+_LOG_FACTORS = np.linspace(-4, 4, 65)  # of the prior, among which the inverse temperature is sought
+
+
+def softmax(logits: Any, xp: Any = np) -> Any:
+    weights = xp.exp(logits - xp.amax(logits, -1)[..., None])
+    return weights / weights.sum(-1)[..., None]
+
+
+def mean_margin(scores: np.ndarray) -> float:
+    """Measure by how much the best class beats the average other, which is the scale of a method's scores."""
+    classes = scores.shape[1]
+    return max(float(np.mean(scores.max(1) - scores.mean(1))) * classes / max(classes - 1, 1), 1e-6)
+
+
+def prior_inverse_temperature(classes: int, shots: float, spread: float, tuning: CalibrationTuning) -> float:
+    """Give the value to expect for scores in units of their margin. spread: of the pooled descriptor."""
+    distinctness = np.tanh(spread / tuning.alike_spread) ** (tuning.alike_power / shots)
+    return float(tuning.usual * classes**tuning.classes_power * max(distinctness, 0.1))
+
+
+def fit_inverse_temperature(prior: float, width: float, held_out: np.ndarray, labels: np.ndarray) -> float:
+    """Give the factor from scores to logits: its posterior mean, in logarithms, given held-out scores."""
+    evidence = -4.5 * np.log1p((_LOG_FACTORS / width) ** 2 / 8)  # Student's t, as the prior may be far off
+    for index, candidate in enumerate(prior * np.exp(_LOG_FACTORS)):
+        right = softmax(candidate * held_out)[np.arange(len(labels)), labels]
+        evidence[index] += np.log(right + 0.01 / held_out.shape[1]).sum()  # an example may be mislabelled
+    return prior * float(np.exp(softmax(evidence) @ _LOG_FACTORS))

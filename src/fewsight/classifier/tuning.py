@@ -1,0 +1,131 @@
+"""Every constant that was chosen by measurement. `benchmarks/tune.py` refits them.
+
+They are used only while fitting. A fitted head keeps what it needs of them, so changing one never changes
+a saved classifier's answers.
+"""
+
+from dataclasses import dataclass, replace
+
+from fewsight.methods import auto
+from fewsight.methods.auto import BlendTuning, mixture
+
+
+@dataclass(frozen=True)
+class CalibrationTuning:
+    """The prior on the inverse temperature, for scores in units of the examples' own margin."""
+
+    usual: float
+    classes_power: float  # it grows with this power of the number of classes
+    # It falls where the examples are so few and so alike that chance decides between them.
+    alike_power: float
+    alike_spread: float
+    width: float  # the deviation of its logarithm
+    adapted_power: float  # adapting a head widens the examples' own margin a little more than other images'
+
+
+@dataclass(frozen=True)
+class NoveltyTuning:
+    distance_weight: float  # in the outlier score, against the best class score
+    edge: float  # novelty is 1 at this many deviations above the held-out examples' mean
+    usual_deviation: float
+    prior_examples: float  # how many examples the usual deviation counts for
+    # A class's only example, when held out, is of an unknown class. A picture of a known class scores this
+    # much lower, and varies less.
+    lone_excess: float
+    lone_deviation: float
+    single_variance: float  # to expect of a second picture of the thing, when there is one example in all
+
+
+@dataclass(frozen=True)
+class NameTuning:
+    """Cosines between images and names are in hundredths."""
+
+    bare_share: float = 0.75  # of a name's embedding. The rest is that of "a photo of NAME."
+    # The prior on the weight of the names: a chance that they say nothing, and else a normal distribution.
+    chance_of_none: float = 0.75
+    usual_weight: float = 0.05
+    weight_deviation: float = 0.02
+    caution: float = 0.4  # the larger, the more examples it takes to move the weight from its prior
+    # For classes that have no examples:
+    inverse_temperature: float = 1.6
+    # The log odds that the names tell the classes apart, from the best cosine and its margin over the mean.
+    telling_bias: float = -1.0
+    telling_per_cosine: float = -0.37
+    telling_per_margin: float = 1.56
+    usual_cosine: float = 12.0  # of an image with the name of its class, where novelty is 0
+    lowest_cosine: float = 7.0  # where novelty is 1
+    # The log odds that an image is of a class without examples, where other classes have some.
+    unshown_bias: float = -2.0
+    unshown_per_novelty: float = 1.0
+    unshown_per_excess: float = 0.5  # of its cosine over the examples' cosine with that name
+    unshown_per_margin: float = 0.5  # of that name over the other classes' names, as far as those are trusted
+
+
+@dataclass(frozen=True)
+class QuickTuning:
+    most_margin: float = 0.8  # an image is never passed on if its two best probabilities differ by more
+    share_passed_on: float = 0.1  # once it has been taught
+    enough_per_class: float = 15  # unlabelled images. With fewer, it passes more on.
+    # It learns `gain * log(probability + floor)`, which spends no effort on classes that are out of the race.
+    floor: float = 0.002
+    gain: float = 1.15
+    penalty: float = 0.1
+
+
+@dataclass(frozen=True)
+class Tuning:
+    blend: BlendTuning
+    calibration: CalibrationTuning
+    novelty: NoveltyTuning
+    names: NameTuning = NameTuning()
+    quick: QuickTuning = QuickTuning()
+
+
+ONE_BACKBONE = Tuning(
+    auto.ONE_BACKBONE,
+    CalibrationTuning(
+        usual=4.2, classes_power=0.48, alike_power=1.43, alike_spread=0.3, width=0.6, adapted_power=0.85
+    ),
+    NoveltyTuning(
+        distance_weight=1.2,
+        edge=1.63,
+        usual_deviation=0.37,
+        prior_examples=6,
+        lone_excess=0.12,
+        lone_deviation=0.29,
+        single_variance=2.0,
+    ),
+)
+
+SECOND_VIEW = {
+    "second/pooled": 1,
+    "second/late attended mean": 1,
+    "second/late attended deviation": 1.5,
+    "second/middle deviation": 0.75,
+}
+SECOND_SHARE = 0.55
+
+
+def two_backbone_views(second: auto.View, share: float) -> dict[str, auto.View]:
+    """Join each of the first backbone's views with the second's, and add each backbone alone."""
+
+    def unit(view: auto.View) -> auto.View:
+        return mixture([(view, 1 / sum(view.values()))])
+
+    first = {title: unit(view) for title, view in auto.ONE_BACKBONE.views.items()}
+    joined = {title: mixture([(view, 1 - share), (unit(second), share)]) for title, view in first.items()}
+    return {**joined, "first alone": mixture([(view, 1) for view in first.values()]), "second alone": second}
+
+
+TWO_BACKBONES = replace(
+    ONE_BACKBONE,
+    blend=replace(
+        auto.ONE_BACKBONE,
+        views=two_backbone_views(SECOND_VIEW, SECOND_SHARE),
+        one_shot_blend={"object": 1, "scene": 1, "detail": 1, "first alone": 1, "second alone": 1},
+        selectivity=10,
+        one_shot_penalty=0.4,
+    ),
+)
+
+BY_BACKBONE_COUNT = {1: ONE_BACKBONE, 2: TWO_BACKBONES}

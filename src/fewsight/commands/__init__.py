@@ -1,0 +1,1 @@
+"""Files in, files out: the work of each command, without its options."""
