@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Stamp(NamedTuple):
-    """Two stamps of one path are equal if the file has stayed as it was."""
+    """A file's metadata. Two stamps of one path are equal if the file has stayed as it was."""
 
     size: int
     modified: int
@@ -14,12 +14,12 @@ class Stamp(NamedTuple):
 
     @property
     def across_runs(self) -> tuple[int, int, int]:
-        """The part to store: some network file systems number their inodes afresh at each mount."""
+        """Give the part to store: some network file systems number their inodes afresh at each mount."""
         return self.size, self.modified, self.changed
 
     @property
     def across_moves(self) -> tuple[int, int]:
-        """The part that also survives moving the file away and back."""
+        """Give the part that also survives moving the file away and back."""
         return self.size, self.modified
 
 

@@ -21,7 +21,7 @@ class Published(NamedTuple):
 
 
 def published(split: str, swept: Collection[str]) -> list[Published]:
-    """The main results on a benchmark, and the ablations of whatever is swept."""
+    """Return the main results on a benchmark, and the ablations of whatever is swept."""
     lines = files(__package__).joinpath("published.csv").read_text(encoding="utf-8").splitlines()
     return [
         Published(row["method"], row["source"], row["pretraining"], {1: row["one_shot"], 5: row["five_shot"]})

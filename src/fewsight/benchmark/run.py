@@ -42,7 +42,7 @@ class Protocol:
 def run_benchmark(
     images: ImageSet, variants: Sequence[Variant], protocol: Protocol, hardware: Hardware, store: TokenStore
 ) -> list[Record]:
-    """One record for each variant and number of shots."""
+    """Run the episodes, and return one record for each variant and number of shots."""
     shape = EpisodeShape(protocol.ways, max(protocol.shots), protocol.queries)
     sampler = Sampler(images.classes, shape, protocol.seed)
     backbones = [find_backbone(variant.backbone) for variant in variants]
@@ -55,16 +55,16 @@ def run_benchmark(
     ]
     for variant, method in zip(variants, methods, strict=True):
         check_example_count(variant.method, method, shape.ways * shape.shots)
-    drawn = sampler.images_in(range(protocol.episodes))
-    stored_size = describe_sizes(list(drawn.values()))
+    sampled = sampler.images_in(range(protocol.episodes))
+    stored_size = describe_sizes(list(sampled.values()))
 
     accuracies = np.zeros((len(variants), len(protocol.shots), protocol.episodes))
     for backbone in preprocessings:
-        preprocessing = preprocessings[backbone] = preprocessings[backbone].fitted_to(drawn.values())
+        preprocessing = preprocessings[backbone] = preprocessings[backbone].fitted_to(sampled.values())
         rows = [row for row, used in enumerate(backbones) if used == backbone]
         sharing = [methods[row] for row in rows]
         features = StoredFeatures(
-            drawn, [m.readout for m in sharing], backbone, preprocessing, hardware, store
+            sampled, [m.readout for m in sharing], backbone, preprocessing, hardware, store
         )
         accuracies[rows] = episode_accuracies(
             sharing, features.load, sampler, protocol.shots, range(protocol.episodes)
@@ -112,7 +112,7 @@ def _refuse_seen_classes(images: ImageSet, backbones: Sequence[Backbone]) -> Non
 
 
 def _differences(variants: Sequence[Variant], accuracies: np.ndarray, row: int) -> list[Record]:
-    """This row minus each other, episode by episode, which cancels how hard each episode is."""
+    """Subtract each other row from this one, episode by episode, to cancel how hard each episode is."""
     paired = ((other, estimate(accuracies[row] - accuracies[other])) for other in range(len(variants)))
     return [
         {"against": variants[other].label, "difference": difference.mean, "ci95": difference.ci95}

@@ -12,7 +12,7 @@ from fewsight.errors import FewsightError
 from fewsight.storage import atomic_write
 
 
-class Table(NamedTuple):
+class ResultTable(NamedTuple):
     title: str
     rows: list[list[str]]  # the first is the header
 
@@ -32,11 +32,11 @@ def render(records: Sequence[Record], style: str) -> str:
 
 
 def sweep_table(records: Sequence[Record], title: str) -> str:
-    """For records that hold only a label, shots, accuracy and ci95."""
+    """Format a table of records that hold only a label, shots, accuracy and ci95."""
     shots = list(dict.fromkeys(record["shots"] for record in records))
     cells = {(record["label"], record["shots"]): _accuracy(record) for record in records}
     rows = [[label, *(cells.get((label, k), "") for k in shots)] for label in dict(cells.keys())]
-    return _plain("", [Table(title, [["Run", *(f"{k}-shot" for k in shots)], *rows])]).strip()
+    return _plain("", [ResultTable(title, [["Run", *(f"{k}-shot" for k in shots)], *rows])]).strip()
 
 
 def _accuracy(record: Record) -> str:
@@ -44,7 +44,7 @@ def _accuracy(record: Record) -> str:
 
 
 def check_records_path(path: Path) -> None:
-    """Only earlier records are replaced: a data set's class lists and a model's config are JSON too."""
+    """Refuse to overwrite anything but earlier records: class lists and model configs are JSON too."""
     if path.is_dir() or (path.is_file() and path.stat().st_size and b'"ci95"' not in path.read_bytes()):
         raise FewsightError(f"{path} exists and does not hold benchmark records, so it is left as it is.")
 
@@ -55,8 +55,8 @@ def write_records(records: Sequence[Record], path: Path) -> None:
         partial.write_text(render(records, "json") + "\n", encoding="utf-8")
 
 
-def _tables(records: Sequence[Record]) -> list[Table]:
-    """One table for each kind of pretraining, ours above the published rows."""
+def _tables(records: Sequence[Record]) -> list[ResultTable]:
+    """Make one table for each kind of pretraining, ours above the published rows."""
     first = records[0]
     shots = list(dict.fromkeys(record["shots"] for record in records))
     ours = [records[start : start + len(shots)] for start in range(0, len(records), len(shots))]
@@ -81,11 +81,11 @@ def _tables(records: Sequence[Record]) -> list[Table]:
                 rows.append([f"{paper.method} (published: {paper.source})", *figures])
         if rows:
             padded = [row + [""] * (len(header) - len(row)) for row in rows]
-            tables.append(Table(PRETRAINING[pretraining], [header, *padded]))
+            tables.append(ResultTable(PRETRAINING[pretraining], [header, *padded]))
     return tables
 
 
-def _plain(heading: str, tables: list[Table]) -> str:
+def _plain(heading: str, tables: list[ResultTable]) -> str:
     lines = [heading]
     for title, rows in tables:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -93,7 +93,7 @@ def _plain(heading: str, tables: list[Table]) -> str:
     return "\n".join(lines)
 
 
-def _markdown(heading: str, tables: list[Table]) -> str:
+def _markdown(heading: str, tables: list[ResultTable]) -> str:
     def escaped(text: str) -> str:
         return re.sub(r"[\\|*`<>\[\]]", r"\\\g<0>", text)
 
@@ -110,7 +110,7 @@ _LATEX_ESCAPES = str.maketrans(
 )
 
 
-def _latex(heading: str, tables: list[Table]) -> str:
+def _latex(heading: str, tables: list[ResultTable]) -> str:
     lines = []
     for title, rows in tables:
         header, *body = (" & ".join(cell.translate(_LATEX_ESCAPES) for cell in row) + r" \\" for row in rows)
@@ -125,7 +125,7 @@ def _latex(heading: str, tables: list[Table]) -> str:
     return "\n".join(lines)
 
 
-STYLES: dict[str, Callable[[str, list[Table]], str]] = {
+STYLES: dict[str, Callable[[str, list[ResultTable]], str]] = {
     "table": _plain,
     "markdown": _markdown,
     "latex": _latex,

@@ -29,7 +29,7 @@ def variants_of(
     options: Mapping[str, Any] | None = None,
     sweep: tuple[str, Sequence[Any]] | None = None,
 ) -> list[Variant]:
-    """Every method with every swept value. An option goes to those of the methods that have it.
+    """Pair every method with every swept value. An option goes to the methods that have it.
 
     Where no method is named, each backbone gets its own: auto, or the one that a run was trained for.
     """

@@ -30,7 +30,9 @@ UNKNOWN_ABOVE = 1.0
 
 
 class Classifier(Estimator):
-    """An image is a path, a PIL image, an array or an encoded file's bytes. A label is text or a number.
+    """A few-shot image classifier, fitted to examples, class names or both.
+
+    An image is a path, a PIL image, an array or an encoded file's bytes. A label is text or a number.
 
     `method` and `transform` default to "auto" and "whole", or to those of a training run given as backbone.
     After fitting, `classes_` holds the labels in order, and `skipped_` the examples that could not be read.

@@ -12,7 +12,10 @@ from fewsight.errors import check_name
 
 
 class Estimator(ABC):
-    """The constructor keeps each argument, unchanged, in an attribute of the same name."""
+    """A base class that gives scikit-learn's estimator interface.
+
+    The constructor keeps each argument, unchanged, in an attribute of the same name.
+    """
 
     @abstractmethod
     def predict(self, images: Images) -> np.ndarray: ...
@@ -21,14 +24,14 @@ class Estimator(ABC):
         return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
 
     def set_params(self, **settings: Any) -> Self:
-        """They take effect at the next `fit`, apart from `unknown_above`, which does at once."""
+        """Change settings. They take effect at the next `fit`, except `unknown_above`, which does at once."""
         for name, value in settings.items():
             check_name("setting", name, self.get_params())
             setattr(self, name, value)
         return self
 
     def score(self, images: Images, labels: Iterable[object]) -> float:
-        """The share of images that get the right label."""
+        """Return the share of images that get the right label."""
         return float(
             np.mean([ours == given for ours, given in zip(self.predict(images), labels, strict=True)])
         )

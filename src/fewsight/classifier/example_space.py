@@ -16,7 +16,10 @@ from fewsight.methods.ridge import Uncertainty
 
 @dataclass(frozen=True)
 class ExampleSpace:
-    """It is fitted to the examples alone, and is the same whichever method gives the labels."""
+    """The feature space in which novelty, neighbours and suggestions are measured.
+
+    It is fitted to the examples alone, and is the same whichever method gives the labels.
+    """
 
     feature_map: FeatureMap
     uncertainty: Uncertainty

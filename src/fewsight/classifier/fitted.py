@@ -24,7 +24,10 @@ Scored = tuple[Embedded, np.ndarray, float]
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """It never changes, so any thread may use it while the classifier that it came from is edited."""
+    """A fitted classifier's state, ready to label images.
+
+    It never changes, so any thread may use it while the classifier that it came from is edited.
+    """
 
     model: Model
     evidence: Evidence

@@ -20,7 +20,7 @@ Images = Sequence[Mapping[str, np.ndarray]]  # each image's features
 
 @dataclass(frozen=True)
 class ExampleHead:
-    """For classes that have examples."""
+    """The head that scores classes that have examples."""
 
     scorer: Callable[[Features], Any]
     inverse_temperature: float
@@ -35,7 +35,7 @@ class ExampleHead:
 
 @dataclass(frozen=True)
 class NameHead:
-    """For classes that have only names. Where the names hardly differ, the probabilities are nearly even."""
+    """The head that scores classes that have only names. Similar names get nearly even probabilities."""
 
     cosines: LinearScorer  # with each name, in hundredths
     inverse_temperature: float
@@ -56,7 +56,7 @@ class NameHead:
 
 @dataclass(frozen=True)
 class MixedHead:
-    """For classes that have examples, followed by classes that have only names."""
+    """The head that scores classes that have examples, followed by classes that have only names."""
 
     shown: ExampleHead
     unshown: NameHead

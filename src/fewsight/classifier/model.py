@@ -33,7 +33,7 @@ class Placement(NamedTuple):
 
 @dataclass(frozen=True)
 class Settings:
-    """All that decided the examples' features, and so must hold for the images too."""
+    """The settings that decided the examples' features, and so must hold for the images too."""
 
     method: str
     options: dict[str, Any]

@@ -9,7 +9,7 @@ COLUMNS = ("path", "label", "confidence", "novelty", "unknown", "error")
 
 @dataclass(frozen=True, kw_only=True)
 class Prediction:
-    """If the image could not be read, only `path` and `error` are set."""
+    """The answer for one image. If it could not be read, only `path` and `error` are set."""
 
     path: str | None  # None for an image that was in memory
     label: Label | None = None  # the nearest class, even if the image is unknown
@@ -20,7 +20,7 @@ class Prediction:
     runners_up: tuple[tuple[Label, float], ...] = ()  # the next labels and their confidences, if asked for
 
     def as_dict(self) -> dict[str, object]:
-        """The row that `fewsight predict` writes."""
+        """Return the row that `fewsight predict` writes."""
         values = [getattr(self, name) for name in COLUMNS]
         values += [value for pair in self.runners_up for value in pair]
         return dict(zip(columns(top=1 + len(self.runners_up)), values, strict=True))

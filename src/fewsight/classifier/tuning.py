@@ -38,7 +38,7 @@ class NoveltyTuning:
 
 @dataclass(frozen=True)
 class NameTuning:
-    """Cosines between images and names are in hundredths."""
+    """The constants that weigh class names. Cosines between images and names are in hundredths."""
 
     bare_share: float = 0.75  # of a name's embedding. The rest is that of "a photo of NAME."
     # The prior on the weight of the names: a chance that they say nothing, and else a normal distribution.

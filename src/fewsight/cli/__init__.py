@@ -19,7 +19,7 @@ from fewsight.progress import say
 
 
 class Commands(TyperGroup):
-    """Keeps failures from ending in status 1, which means "done"."""
+    """The command group. It keeps failures from ending in status 1, which means "done"."""
 
     def invoke(self, ctx: Any) -> Any:
         try:
@@ -85,7 +85,7 @@ def main() -> None:
 
 
 def run() -> None:
-    """The program. It leaves without freeing the encoder piece by piece, which takes a tenth of a second."""
+    """Run the program, and exit without freeing the encoder, which takes a tenth of a second."""
     try:
         main()
     except SystemExit as stop:

@@ -69,7 +69,7 @@ def given(**settings: Any) -> dict[str, Any]:
 
 
 def parse_value(text: str) -> Any:
-    """A number, list, true or false where the text is one; otherwise the text."""
+    """Parse text as a number, a list, true or false. Any other text is returned as it is."""
     with suppress(ValueError):
         return json.loads(text)
     return text.strip()

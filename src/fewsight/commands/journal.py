@@ -27,7 +27,10 @@ _NO_ROW = -1
 
 
 class Journal:
-    """JSON Lines: a key that stands for the classifier and the image's file, a row, and a checksum."""
+    """The record of finished rows, from which an interrupted job resumes.
+
+    JSON Lines: a key that stands for the classifier and the image's file, a row, and a checksum.
+    """
 
     def __init__(self, file: BinaryIO, paths: Sequence[str], job: bytes) -> None:
         self._file, self._paths = file, paths
@@ -100,7 +103,7 @@ def _only_writer_of(output: Path) -> Iterator[None]:
 
 
 def _create_like(output: Path, path: Path) -> None:
-    """The journal holds the output's rows, so nobody may read it who may not read the output."""
+    """Create the journal with the output's permissions, since it holds the same rows."""
     if output.exists():
         path.touch(PRIVATE)
         copy_permissions(output, path)

@@ -84,7 +84,7 @@ def _untested(evaluation: Evaluation) -> Iterator[str]:
 
 
 def _classes(evaluation: Evaluation) -> list[str]:
-    """Each class's accuracy and, unless there are too many, its row of the confusion matrix."""
+    """Format each class's accuracy and, unless there are too many, its row of the confusion matrix."""
     numbers = {label: number for number, label in enumerate(evaluation.classes, 1)}
     columns = numbers if len(numbers) <= MOST_CLASSES_IN_A_MATRIX else {}
     width = len(str(max(*evaluation.confusion.values(), len(numbers)))) + 1

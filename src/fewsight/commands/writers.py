@@ -37,7 +37,7 @@ def write_json_lines(rows: Rows, file: TextIO, columns: Sequence[str]) -> None:
 
 
 def write_parquet(rows: Rows, path: Path, columns: Sequence[str]) -> None:
-    """Labels are text, even if they are numbers, so that the schema never depends on the rows."""
+    """Write rows as Parquet. Labels are always text, so that the schema never depends on the rows."""
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
@@ -68,7 +68,7 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
 
 
 def write_file(rows: Rows, output: Path, columns: Sequence[str]) -> None:
-    """An earlier file stays until the last row is written."""
+    """Write rows in the format that the suffix names. An earlier file stays until the last is written."""
     suffix = output.suffix.lower()
     with atomic_write(output, keep_earlier=True) as partial:
         if suffix == ".parquet":
@@ -79,7 +79,7 @@ def write_file(rows: Rows, output: Path, columns: Sequence[str]) -> None:
 
 
 def write_table(predictions: Iterable[Prediction], classes: Sequence[object]) -> None:
-    """For a terminal. The path comes last, so that the columns line up without knowing the rows to come."""
+    """Print rows for a terminal. The path comes last, so that columns line up whatever rows follow."""
     from rich.cells import cell_len, set_cell_size
 
     width = max(cell_len(printable(str(name))) for name in [*classes, "label"])
@@ -97,7 +97,7 @@ def write_table(predictions: Iterable[Prediction], classes: Sequence[object]) ->
 
 
 def rounded(row: Mapping[str, object]) -> dict[str, object]:
-    """Labels stay as they are, even if they are numbers."""
+    """Round a row's floats to six places, except for labels."""
     return {
         name: round(value, 6)
         if isinstance(value, float) and not name.startswith(("label", "guess"))

@@ -29,7 +29,10 @@ SIXTEEN_HEAD_WIDTHS = (1280, 1408, 1664)  # ViT-H, g and G; other ViTs have a he
 
 
 class Architecture(NamedTuple):
-    """Plain data, as it is hashed. Among the arguments, `norm_eps` and `swiglu` stand for layers."""
+    """A ViT's timm model, arguments and pixel statistics.
+
+    Plain data, as it is hashed. Among the arguments, `norm_eps` and `swiglu` stand for layers.
+    """
 
     model: str  # in timm's registry, without a tag
     arguments: dict[str, Any]
@@ -39,7 +42,7 @@ class Architecture(NamedTuple):
 
 
 def registered_model(name: str) -> PretrainedCfg:
-    """timm's record of pretrained weights. A name without a tag means the model's default weights."""
+    """Look up timm's record of pretrained weights. A name without a tag means the default weights."""
     known = timm.list_pretrained()
     registered = get_pretrained_cfg(name) if name in known or "." not in name else None
     if registered is None or not registered.has_weights:
@@ -52,7 +55,7 @@ def registered_model(name: str) -> PretrainedCfg:
 
 
 def stated_architecture(source: str | Path, preprocessor: Path | None = None) -> Architecture:
-    """From a timm name or a config.json. Needs no weights, and refuses what is not a plain ViT."""
+    """Read the architecture from a timm name or a config.json, refusing what is not a plain ViT."""
     if isinstance(source, Path):
         architecture = _from_config(source, preprocessor)
     else:
@@ -139,7 +142,7 @@ def implied_architecture(state: Mapping[str, Tensor]) -> Architecture:
 
 
 def settings_beyond_weights(architecture: Architecture) -> list[str]:
-    """What must be hashed besides the weights: nothing, if a bare copy of them would load the same way."""
+    """List what must be hashed besides the weights: nothing, if a bare copy would load the same way."""
 
     def traits(architecture: Architecture) -> tuple[object, ...]:
         vit = empty_vit(architecture)
@@ -160,7 +163,7 @@ def position_resampling(architecture: Architecture) -> dict[str, Any]:
 
 
 def empty_vit(architecture: Architecture, size: int = 224) -> VisionTransformer:
-    """On the meta device, so that no memory is filled and no random number is drawn."""
+    """Build the ViT on the meta device, which fills no memory and uses no random numbers."""
     not_plain = FewsightError(
         f"{architecture.model} is not a plain ViT with learned positions and a CLS token or an attention "
         "pool, which fewsight needs. DINOv2, DINO, MAE, DeiT III and SigLIP models are."

@@ -44,7 +44,7 @@ class Backbone:
 
     @cached_property
     def provenance(self) -> Provenance:
-        """A hub's models have seen outside data. Of local files, only a run says what it has seen."""
+        """Give what it was trained on: outside data for a hub's model, or what a local run records."""
         if not self.is_local:
             return Provenance(pretraining="outside data")
         run = read_provenance(self.weights)
@@ -53,7 +53,7 @@ class Backbone:
         return run or Provenance()
 
     def preprocessing(self, transform: Any = None) -> Preprocessing:
-        """At the size that it was trained at and, unless another is given, with the same transform."""
+        """Give the preprocessing that it was trained with, using another transform if one is given."""
         return Preprocessing(self.provenance.size, transform or self.provenance.transform)
 
 
@@ -157,7 +157,7 @@ def _examine(source: Path | str) -> _Record:
 
 
 def _identify(files: ModelFiles) -> str:
-    """The weights file's own hash where it says everything, so that a copy can stand in for a name."""
+    """Hash a backbone. Where the weights file says everything, its hash is used, so a copy is equal."""
     parts = [_file_sha256(path) for path in (files.weights, files.head) if path]
     if stated_by := files.timm_name or files.config:
         from fewsight.encoder.architecture import settings_beyond_weights, stated_architecture

@@ -133,7 +133,10 @@ def _tensors(contents: dict[str, Any]) -> dict[str, Tensor]:
 
 
 def _from_dinov2(state: dict[str, Tensor]) -> dict[str, Tensor]:
-    """timm has this conversion too, but runs it only on a built model, and the shapes are needed first."""
+    """Convert the original DINOv2 weights to timm's layout.
+
+    timm converts only for a built model, and the shapes are needed before that.
+    """
     state = {
         k.replace(".mlp.w12.", ".mlp.fc1.").replace(".mlp.w3.", ".mlp.fc2."): v for k, v in state.items()
     }

@@ -47,15 +47,20 @@ def cpu_has_bfloat16() -> bool:
     )
 
 
-class Recipe(NamedTuple):
+class GraphSource(NamedTuple):
     convert: Callable[[], ov.Model]  # needs torch
     narrow: Callable[[np.ndarray], ov.Node] | None  # how to store the matrices, if not in float32
 
 
 class CompiledGraph:
-    """Each core encodes one input at a time, which is faster than sharing a batch between cores."""
+    """A graph that OpenVINO compiles once and loads from the cache afterwards.
 
-    def __init__(self, name: str, made_from: object, recipe: Recipe, settings: dict[str, object]) -> None:
+    Each core encodes one input at a time, which is faster than sharing a batch between cores.
+    """
+
+    def __init__(
+        self, name: str, made_from: object, source: GraphSource, settings: dict[str, object]
+    ) -> None:
         """Load the cached graph, or compile it. The repr of `made_from` must tell it from any other."""
         self._idle: list[ov.InferRequest] = []  # shared between calls and threads
         settings = settings | {
@@ -71,7 +76,7 @@ class CompiledGraph:
             # Processes that start together take turns, and the later ones find the graph made.
             with working(f"Compiling {name} for this CPU (once)"), FileLock(cache_folder("locks") / key):
                 if not self._load(path, settings):
-                    self._compile(recipe, path, settings)
+                    self._compile(source, path, settings)
         # Twice as many requests as streams, so that a core never waits for Python.
         self._most_running = 2 * self._model.get_property("OPTIMAL_NUMBER_OF_INFER_REQUESTS")
 
@@ -87,15 +92,15 @@ class CompiledGraph:
         self._blob = blob  # the model reads its weights from it for as long as it lives
         return True
 
-    def _compile(self, recipe: Recipe, path: Path, settings: dict[str, object]) -> None:
+    def _compile(self, source: GraphSource, path: Path, settings: dict[str, object]) -> None:
         """Convert and compile in a process each, so that their needs for memory do not add up."""
         # OpenVINO reports a full disk as a RuntimeError.
         with suppress(OSError, RuntimeError), tempfile.TemporaryDirectory() as folder:
             converted = Path(folder) / "model.xml"
-            in_child_process(lambda: ov.save_model(recipe.convert(), converted, compress_to_fp16=False))
-            in_child_process(lambda: _store(_core().read_model(converted), recipe, path, settings))
+            in_child_process(lambda: ov.save_model(source.convert(), converted, compress_to_fp16=False))
+            in_child_process(lambda: _store(_core().read_model(converted), source, path, settings))
         if not self._load(path, settings):  # it could not be stored
-            self._model = _compiled(recipe.convert(), recipe, settings)
+            self._model = _compiled(source.convert(), source, settings)
 
     def run(self, images: Iterable[np.ndarray | None]) -> Iterator[list[np.ndarray] | None]:
         running: deque[ov.InferRequest | None] = deque()
@@ -143,10 +148,10 @@ class CompiledRuntime(CompiledGraph):
 
             return convert_vision(backbone, size, readouts, precision == "int8", may_saturate=not in_bfloat16)
 
-        recipe = Recipe(convert, as_bfloat16 if in_bfloat16 and precision != "int8" else None)
+        source = GraphSource(convert, as_bfloat16 if in_bfloat16 and precision != "int8" else None)
         made_from = (backbone.sha256, size, precision, [readout.name for readout in readouts])
         settings: dict[str, object] = {"INFERENCE_PRECISION_HINT": "bf16" if in_bfloat16 else "f32"}
-        super().__init__(backbone.name, made_from, recipe, settings)
+        super().__init__(backbone.name, made_from, source, settings)
 
 
 class CompiledText(CompiledGraph):
@@ -161,14 +166,16 @@ class CompiledText(CompiledGraph):
         assert backbone.files.config
         made_from = (backbone.sha256, "text", backbone.files.config.read_bytes())
         settings = {"INFERENCE_PRECISION_HINT": "f32", "DYNAMIC_QUANTIZATION_GROUP_SIZE": 32}
-        super().__init__(f"the text side of {backbone.name}", made_from, Recipe(convert, as_int8), settings)
+        super().__init__(
+            f"the text side of {backbone.name}", made_from, GraphSource(convert, as_int8), settings
+        )
 
 
-def _compiled(model: ov.Model, recipe: Recipe, settings: dict[str, object]) -> ov.CompiledModel:
-    if recipe.narrow:
-        narrow_weights(model, recipe.narrow)
+def _compiled(model: ov.Model, source: GraphSource, settings: dict[str, object]) -> ov.CompiledModel:
+    if source.narrow:
+        narrow_weights(model, source.narrow)
     return _core().compile_model(model, "CPU", settings)
 
 
-def _store(model: ov.Model, recipe: Recipe, path: Path, settings: dict[str, object]) -> None:
-    write_entry(path, _compiled(model, recipe, settings).export_model().getbuffer())
+def _store(model: ov.Model, source: GraphSource, path: Path, settings: dict[str, object]) -> None:
+    write_entry(path, _compiled(model, source, settings).export_model().getbuffer())

@@ -25,7 +25,7 @@ class EagerRuntime:
         return filter(None, self.run(inputs))
 
     def run(self, images: Iterable[np.ndarray | None]) -> Iterator[list[np.ndarray] | None]:
-        """A GPU works on one batch while the next is gathered and the last is handed on."""
+        """Encode images in batches. A GPU works on one while the next is gathered and the last handed on."""
         earlier = _Started([], [], None)
         for batch in batched(images, 8 if self._hardware.device == "cpu" else 64):
             latest = self._start(batch)

@@ -15,7 +15,7 @@ from fewsight.images.prefetch import each_readable
 
 class Runtime(Protocol):
     def run(self, images: Iterable[np.ndarray | None]) -> Iterator[list[np.ndarray] | None]:
-        """For each (H, W, 3) image in turn, a float32 array for each readout. None passes through."""
+        """Yield a float32 array per readout for each (H, W, 3) image in turn. None passes through."""
 
 
 class Encoder:

@@ -16,7 +16,10 @@ class Graph(nn.Module):
     std: Tensor
 
     def __init__(self, network: Network, readouts: Sequence[Readout], blocks_left: int | None = None) -> None:
-        """blocks_left: start from tokens that have this many blocks to go, and not from pixels."""
+        """Join a network to its readouts.
+
+        blocks_left: start from tokens that have this many blocks to go, and not from pixels.
+        """
         super().__init__()
         self.vit, self.readouts, self.blocks_left = network.vit, readouts, blocks_left
         self.register_buffer("mean", 255 * torch.tensor(network.mean)[:, None, None])
@@ -39,7 +42,7 @@ class Graph(nn.Module):
         return self.eval()
 
     def normalised(self, pixels: Tensor) -> Tensor:
-        """(B, H, W, 3) uint8 to (B, 3, H, W)."""
+        """Normalise (B, H, W, 3) uint8 pixels to (B, 3, H, W) floats."""
         return (pixels.permute(0, 3, 1, 2).float() - self.mean) / self.std
 
     def forward(self, inputs: Tensor) -> tuple[Tensor, ...]:

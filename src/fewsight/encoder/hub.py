@@ -99,7 +99,7 @@ def hub_files(name: str) -> ModelFiles:
 
 
 def _require(repository: str, *filenames: str) -> Path:
-    """The first of these files that is cached, or else the first that the hub has."""
+    """Return the first of these files that is cached, or else the first that the hub has."""
     for find in (_cached, _fetch):
         for filename in filenames:
             if path := find(repository, filename):
@@ -127,7 +127,7 @@ def _cached(repository: str, filename: str) -> Path | None:
 
 
 def _fetch(repository: str, filename: str) -> Path | None:
-    """None if the repository has no such file."""
+    """Download a file, or return None if the repository has no such file."""
     import huggingface_hub as hub
     from huggingface_hub import errors as hub_errors
 

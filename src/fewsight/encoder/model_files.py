@@ -21,7 +21,10 @@ CPEA_HEAD_ENDING = "_dense_predict.pth"
 
 @dataclass(frozen=True)
 class ModelFiles:
-    """With neither `timm_name` nor `config`, the weights alone tell the architecture."""
+    """The files that make up a backbone.
+
+    With neither `timm_name` nor `config`, the weights alone tell the architecture.
+    """
 
     weights: Path
     config: Path | None = None
@@ -37,7 +40,7 @@ class ModelFiles:
 
 
 def is_local(name: str | os.PathLike[str]) -> bool:
-    """Whether this is meant as a path, even a mistyped one, which must not be sent to the hub."""
+    """Tell whether this is meant as a path, even a mistyped one, which must not be sent to the hub."""
     if not isinstance(name, str):
         return True
     if name.startswith(("hf-hub:", "hf_hub:")):

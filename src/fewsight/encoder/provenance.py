@@ -17,7 +17,7 @@ HEAD_PREFIX = "fewsight_head."  # on the names of the method's own tensors
 
 @dataclass(frozen=True, kw_only=True)
 class Provenance:
-    """The defaults describe weights that come from elsewhere."""
+    """How a backbone was trained. The defaults describe weights that come from elsewhere."""
 
     size: int = 224
     transform: Literal["whole", "crop"] = "whole"

@@ -20,7 +20,10 @@ SMOOTHING = 0.5  # how much of the activations' range is moved into the weights
 
 
 def quantise(model: ov.Model, graph: Graph, size: int, may_saturate: bool) -> ov.Model:
-    """may_saturate: without VNNI, sums of 8-bit products overflow unless the weights have 7 bits."""
+    """Quantise the model's linear layers to 8 bits.
+
+    may_saturate: without VNNI, sums of 8-bit products overflow unless the weights have 7 bits.
+    """
     pictures = np.stack([_scattered_discs(size, seed) for seed in range(PICTURES)])
     quantised = _nodes_of(model, _quantised_layers(graph, pictures[:4]))
     products = ("MatMul", "Convolution", "ScaledDotProductAttention")
@@ -62,7 +65,7 @@ def _nodes_of(model: ov.Model, layers: list[torch.nn.Linear]) -> set[str]:
 
 
 def _loudest_blocks(graph: Graph, pictures: np.ndarray) -> list[int]:
-    """A few blocks write huge values into a few tokens, which would use up all 256 levels."""
+    """Find the few blocks that write huge values into some tokens, which would use up all 256 levels."""
     peaks: Counter[int] = Counter()
     blocks: Any = graph.vit.blocks
     for number, block in enumerate(blocks):
@@ -75,7 +78,7 @@ def _loudest_blocks(graph: Graph, pictures: np.ndarray) -> list[int]:
 
 
 def _scattered_discs(size: int, seed: int) -> np.ndarray:
-    """Overlapping discs of all sizes have the edges and the spectrum of photographs."""
+    """Draw overlapping discs of all sizes, which have the edges and the spectrum of photographs."""
     random = np.random.RandomState(seed)
     picture = Image.new("RGB", (2 * size, 2 * size), tuple(random.randint(0, 256, 3)))
     pen, colourfulness = ImageDraw.Draw(picture), random.uniform(0, 70)

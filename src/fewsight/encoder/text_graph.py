@@ -16,7 +16,7 @@ from fewsight.errors import FewsightError
 
 
 class TextGraph(nn.Module):
-    """From the token table's rows to a text's embedding. The table stays on the disk, as it is large."""
+    """Maps the token table's rows to a text's embedding. The table stays on the disk, as it is large."""
 
     def __init__(self, settings: dict[str, Any]) -> None:
         super().__init__()

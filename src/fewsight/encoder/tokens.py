@@ -32,18 +32,18 @@ class Trunk:
     """A batch on its way through a ViT. Each block runs at most once, and only if it is asked for."""
 
     def __init__(self, vit: VisionTransformer, sequence: Tensor, start: int) -> None:
-        """sequence: (B, T, D), the tokens after `start` blocks."""
+        """Start from `sequence` (B, T, D), the tokens after `start` blocks."""
         self.vit = vit
         self.depth = len(vit.blocks)
         self._after = {start: sequence}
 
     @classmethod
     def from_images(cls, vit: VisionTransformer, images: Tensor) -> "Trunk":
-        """images: (B, 3, H, W), normalised."""
+        """Start from normalised images, (B, 3, H, W)."""
         return cls(vit, vit.norm_pre(vit._pos_embed(vit.patch_embed(images))), start=0)
 
     def at(self, depth: int) -> Tokens:
-        """The residual stream after `depth` blocks, without the final norm."""
+        """Return the residual stream after `depth` blocks, without the final norm."""
         for done in range(max(self._after), depth):
             self._after[done + 1] = self.vit.blocks[done](self._after[done])
         return Tokens(self._after[depth], self.vit.num_prefix_tokens)

@@ -1,4 +1,4 @@
-"""The transformers library's ViT, ViTMAE, DINOv2 and SigLIP files, restated in timm's terms."""
+"""The transformers library's ViT, ViTMAE, DINOv2 and SigLIP files, translated into timm's terms."""
 
 import re
 from typing import Any
@@ -58,7 +58,7 @@ def is_siglip(config: dict[str, Any]) -> bool:
 
 
 def timm_arguments(config: dict[str, Any]) -> dict[str, Any]:
-    """Arguments for timm's ViT. A setting that config.json leaves out takes transformers' default."""
+    """Translate a config into arguments for timm's ViT, with transformers' defaults for the rest."""
     model_type = config["model_type"]
     if model_type not in MODEL_TYPES:
         raise FewsightError(
@@ -95,7 +95,7 @@ def timm_arguments(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def siglip_arguments(side: dict[str, Any]) -> dict[str, Any]:
-    """Restate the settings of SigLIP's vision or text side as arguments for timm's ViT."""
+    """Translate the settings of SigLIP's vision or text side into arguments for timm's ViT."""
     return timm_arguments(SIGLIP_DEFAULTS | side | {"model_type": "vit"})
 
 

@@ -29,7 +29,7 @@ class Network(NamedTuple):
 
 
 def load_network(backbone: Backbone, size: int = 224) -> Network:
-    """The ViT for square images of this size: no classifier, eval mode, float32, on the CPU."""
+    """Load the ViT for square images of this size: no classifier, eval mode, float32, on the CPU."""
     checkpoint = read_checkpoint(backbone.weights, backbone.files.head)
     try:
         architecture = _architecture(backbone.files, checkpoint)

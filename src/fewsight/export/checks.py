@@ -34,7 +34,7 @@ def check_request(source: Path, settings: Mapping[str, Any], path: Path) -> None
 
 
 def check_destination(path: Path) -> None:
-    """No image, label file or backbone has this suffix, so only a saved classifier could be an input."""
+    """Refuse a destination that is not an .onnx file, or that holds a saved classifier."""
     if path.is_dir() or path.suffix.lower() != ".onnx":
         raise FewsightError(f"The output must be a file whose name ends in .onnx, not {path}.")
     if is_saved_classifier(path):

@@ -20,7 +20,7 @@ from fewsight.methods.descriptors import Features, normalised
 
 
 class Pipeline(nn.Module):
-    """It runs the classifier's own heads, with their arrays as tensors."""
+    """The module to export, from pixels to answers. It runs the classifier's own heads on tensors."""
 
     def __init__(self, fitted: Fitted) -> None:
         super().__init__()

@@ -35,7 +35,7 @@ def trace(pipeline: Pipeline, size: int) -> onnx.ModelProto:
 
 
 def _remove_notes(graph: onnx.GraphProto) -> None:
-    """The exporter notes a stack trace, with the paths of source files, on every node."""
+    """Remove the stack traces, with their source paths, that the exporter puts on every node."""
     for part in (graph, *graph.node, *graph.input, *graph.output, *graph.value_info, *graph.initializer):
         part.ClearField("metadata_props")
         part.ClearField("doc_string")

@@ -57,7 +57,10 @@ class HashedFile(NamedTuple):
 
 
 class FeatureCache:
-    """It only saves time, so a locked, full, read-only or damaged database does not stop the job."""
+    """A database of the features of images seen before.
+
+    It only saves time, so a locked, full, read-only or damaged database does not stop the job.
+    """
 
     def __init__(self, path: Path | None) -> None:
         """Open the database at this path or, given None, keep nothing."""

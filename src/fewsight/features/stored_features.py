@@ -34,7 +34,7 @@ class StoredFeatures:
         hardware: Hardware,
         store: TokenStore,
     ) -> None:
-        """Encodes whatever the store lacks."""
+        """Open the images' stored features, encoding whatever the store lacks."""
         self._images, self._backbone, self._preprocessing = images, backbone, preprocessing
         self._hardware, self._store = hardware, store
         self._in_use: set[Path] = set()
@@ -53,7 +53,7 @@ class StoredFeatures:
             )
 
     def load(self, numbers: Numbers) -> dict[Readout, np.ndarray]:
-        """For each readout, these images' features: (B, rows, D), float16."""
+        """Load these images' features for each readout: (B, rows, D), float16."""
         return {readout: array for part in self._parts for readout, array in part.load(numbers).items()}
 
     def _is_untouched(self, readout: Readout) -> bool:

@@ -27,7 +27,10 @@ class StoredReadouts:
         wanted: Sequence[Readout],
         encode: Encode,
     ) -> None:
-        """wanted: the readouts to load. The encoder's other outputs are stored too, if there is room."""
+        """Prepare to load readouts from their folders.
+
+        wanted: the readouts to load. The encoder's other outputs are stored too, if there is room.
+        """
         self._digests, self._folders, self._wanted, self._encode = digests, folders, wanted, encode
         self._encoding = Lock()  # episodes load from several threads, and the encoder is made on first use
 
@@ -62,7 +65,7 @@ class StoredReadouts:
         if count < len(missing):
             warn(
                 f"{len(missing) - count} images do not fit the token store's cap of {store.cap / 1e9:g} GB, "
-                "so they are encoded each time they are drawn. A larger --cache-gb would be faster."
+                "so they are encoded each time they are used. A larger --cache-gb would be faster."
             )
 
         entries = zip(missing, islice(chain([first], stream), count), strict=False)

@@ -22,7 +22,7 @@ def check_figure_path(path: Path, data: Path) -> None:
 
 
 def literal(text: object) -> str:
-    """Users' text, which matplotlib would otherwise read as mathematics between dollar signs."""
+    """Escape users' text, which matplotlib would otherwise read as mathematics between dollar signs."""
     return str(text).replace("$", r"\$")
 
 

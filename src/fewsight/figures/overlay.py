@@ -11,7 +11,7 @@ OUTLINED_SHARE = 0.1
 
 
 def picture_seen(image: ImageInput, preprocessing: Preprocessing, side: int) -> Image.Image:
-    """The part of the image that the encoder sees, in its true proportions, `side` pixels at the longest."""
+    """Load the part of the image that the encoder sees, in true proportions, at most `side` pixels long."""
     if preprocessing.transform == "crop":
         picture = Image.fromarray(load_pixels(image, preprocessing))
     else:

@@ -1,4 +1,4 @@
-"""The figures of the IMAformer and CPES papers, each drawn from one seeded episode."""
+"""The figures of the IMAformer and CPES papers, each made from one seeded episode."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -54,12 +54,12 @@ def paper_figure(
     if method_name == "cpes" and method.m == 0:
         raise FewsightError("With m=0 no patch is kept, so there is nothing to draw.")
 
-    episode, drawn = sampler.episode(0), sampler.images_in([0])
+    episode, sampled = sampler.episode(0), sampler.images_in([0])
     numbers = episode.numbers if uses_queries else episode.support
     depth = len(method.vit.blocks)
     blocks_left = depth - method.depth if method_name == "cpes" else 1
     encoder = Encoder(backbone, preprocessing.size, [all_tokens(blocks_left)], hardware)
-    pixels = list(each_readable((drawn[n] for n in numbers), preprocessing.fitted_to(drawn.values())))
+    pixels = list(each_readable((sampled[n] for n in numbers), preprocessing.fitted_to(sampled.values())))
     classes = list(images.classes)
     shown = Shown(
         np.array(pixels),
@@ -73,7 +73,7 @@ def paper_figure(
 
 
 def masked_patches(cpes: Any, shown: Shown) -> Figure:
-    """Each image beside a copy in which the patches that CPES drops are masked."""
+    """Draw each image beside a copy in which the patches that CPES drops are masked."""
     kept = cpes.selection.positions(final_norm(cpes.vit, cpes.tokens(shown.tokens)))
     rows, columns = cpes.vit.patch_embed.grid_size
     height, width = cpes.vit.patch_embed.patch_size
@@ -94,7 +94,7 @@ def masked_patches(cpes: Any, shown: Shown) -> Figure:
 
 
 def patch_embeddings(cpes: Any, shown: Shown) -> Figure:
-    """The examples' patches, all of them and only those that CPES keeps."""
+    """Plot the examples' patches, all of them and only those that CPES keeps."""
     tokens = final_norm(cpes.vit, cpes.tokens(shown.tokens))
     views: dict[str, Tokens] = {
         "All patches": tokens,
@@ -106,7 +106,7 @@ def patch_embeddings(cpes: Any, shown: Shown) -> Figure:
 
 
 def query_embeddings(imaformer: Any, shown: Shown) -> Figure:
-    """The queries' final CLS tokens without the swap, and their mean over the classes with it."""
+    """Plot the queries' final CLS tokens without the swap, and their mean over the classes with it."""
     vit, support = imaformer.vit, shown.support
     queries, labels = shown.tokens[support:], shown.labels[support:]
     before = final_norm(vit, Trunk(vit, queries, len(vit.blocks) - 1).at(len(vit.blocks))).cls

@@ -9,7 +9,7 @@ from fewsight.figures.canvas import literal
 
 
 def sweep_figure(records: Sequence[Record], name: str) -> Figure:
-    """A panel for each number of shots. A method that the sweep does not touch is a level line."""
+    """Draw a panel for each number of shots. A method that the sweep does not touch is a level line."""
     shots = list(dict.fromkeys(record["shots"] for record in records))
     values = list(dict.fromkeys(record["swept"][name] for record in records if record["swept"]))
     ordered = not isinstance(values[0], str)

@@ -6,7 +6,7 @@ from fewsight.images.depth import sampled, usual_white
 
 
 def is_transparency(channel: np.ndarray) -> bool:
-    """Judge by its values whether a channel (H, W) is transparency, since writers tag any fourth one so.
+    """Tell by its values whether a channel (H, W) is transparency, since writers tag any fourth one so.
 
     Transparency is fully opaque somewhere, and is either a cut-out or a smooth fade.
     """

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fewsight.errors import FewsightError, listing, warn
 from fewsight.images.class_names import value_of
-from fewsight.images.table import Row, Table
+from fewsight.images.table import Table, TableRow
 from fewsight.progress import say
 
 # The last columns of a CSV of predictions: a copy of the label, and a place for a person's mark.
@@ -27,7 +27,7 @@ def holds_predictions(headings: Sequence[str]) -> bool:
     return len(ours) > 1
 
 
-def checked_rows(table: Table, file: Path, *, as_test_set: bool) -> list[Row]:
+def checked_rows(table: Table, file: Path, *, as_test_set: bool) -> list[TableRow]:
     """Pick the rows whose label a person gave, changed or confirmed, and say how many they are."""
     rows = [row for row in table.rows if row.cell(table.label_column).strip()]
     if not rows:
@@ -57,7 +57,7 @@ def checked_rows(table: Table, file: Path, *, as_test_set: bool) -> list[Row]:
     return checked
 
 
-def _is_given(table: Table, row: Row) -> bool:
+def _is_given(table: Table, row: TableRow) -> bool:
     label = value_of(row.cell(table.label_column))
     if guess := table.cell(row, GUESS):
         return label != value_of(guess)
@@ -67,7 +67,7 @@ def _is_given(table: Table, row: Row) -> bool:
     return (bool(scores) and not any(scores)) or label in map(value_of, runners_up)
 
 
-def _is_confirmed(table: Table, row: Row, file: Path, has_unknown_marks: bool) -> bool:
+def _is_confirmed(table: Table, row: TableRow, file: Path, has_unknown_marks: bool) -> bool:
     mark = table.cell(row, CONFIRMED)
     if mark.lower() not in _YES | _NO:
         raise FewsightError(
@@ -88,5 +88,5 @@ def _cure(table: Table) -> str:
     )
 
 
-def _labels(table: Table, rows: list[Row]) -> set[str]:
+def _labels(table: Table, rows: list[TableRow]) -> set[str]:
     return {row.cell(table.label_column).strip() for row in rows}

@@ -11,7 +11,7 @@ _GREY = (112, 112, 112)
 
 
 def to_resizable(picture: Image.Image) -> Image.Image:
-    """The picture as L, LA, RGB, RGBA or CMYK: modes that can be interpolated, in its profile's own space."""
+    """Convert to L, LA, RGB, RGBA or CMYK, which can be interpolated, keeping the profile's own space."""
     grey = picture.mode in ("1", "L", "LA", "La")
     if picture.has_transparency_data:
         mode = "LA" if grey else "RGBA"
@@ -21,7 +21,7 @@ def to_resizable(picture: Image.Image) -> Image.Image:
 
 
 def to_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
-    """A new, opaque RGB picture from the result of `to_resizable`."""
+    """Make a new, opaque RGB picture from the result of `to_resizable`."""
     alpha = None
     if picture.mode in ("LA", "RGBA"):
         alpha = picture.getchannel("A")
@@ -35,7 +35,7 @@ def to_srgb(picture: Image.Image, profile: bytes | None) -> Image.Image:
 
 
 def _background(picture: Image.Image, alpha: Image.Image) -> tuple[int, int, int]:
-    """White, unless that would hide much of the picture. Grey shows both white and black shapes."""
+    """Choose white, or grey if white would hide much of the picture. Grey shows white and black shapes."""
     opacity = np.asarray(alpha)
     light = np.asarray(picture.convert("L")) >= _NEARLY_WHITE
     return _GREY if opacity.sum(where=light) > opacity.sum() / 3 else (255, 255, 255)
@@ -43,7 +43,7 @@ def _background(picture: Image.Image, alpha: Image.Image) -> tuple[int, int, int
 
 @lru_cache(maxsize=16)
 def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
-    """None for a profile that is broken or meant for another mode: viewers ignore those too."""
+    """Build the conversion to sRGB, or None for a broken or mismatched profile, as viewers ignore those."""
     try:
         return ImageCms.buildTransform(io.BytesIO(profile), ImageCms.createProfile("sRGB"), mode, "RGB")
     except ImageCms.PyCMSError:

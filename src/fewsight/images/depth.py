@@ -103,7 +103,7 @@ def choose_gains(spreads: Sequence[Spread]) -> tuple[float, ...] | None:
 
 
 def choose_range(spreads: Sequence[Spread], known: ValueRange | None = None) -> ValueRange:
-    """Choose the range in which to show these images. A minority on a far larger scale has no say.
+    """Choose the range in which to show these images. A minority on a far larger scale is ignored.
 
     known: the range of other images, which is shared if these seem to be in the same units.
     """

@@ -24,7 +24,7 @@ _SYSTEM_NAMES = {
 
 
 def find_images(paths: Iterable[str | os.PathLike], exclude: Iterable[Path] = ()) -> Iterator[Path]:
-    """The files named, and the images in and under the folders named, with paths as they were spelt.
+    """Yield the files named, and the images in and under the folders named, with paths as they were spelt.
 
     exclude: files and folders to pass over inside those folders.
     """
@@ -48,7 +48,7 @@ def real_path(path: Path) -> Path:
 
 
 def holds_only_output(folder: Path) -> bool:
-    """Whether it is marked as fewsight's, or is empty or new and so can be."""
+    """Tell whether a folder is marked as fewsight's, or is empty or new and so can be."""
     return (folder / OUTPUT_MARKER).exists() or not any(folder.glob("[!.]*"))
 
 
@@ -85,7 +85,7 @@ class Finder:
             yield from self.walk(path, (*above, real)) if is_folder else [path]
 
     def entries(self, folder: Path, above: tuple[Path, ...] = ()) -> Iterator[tuple[Path, bool]]:
-        """The images and subfolders directly in a folder, by name, each with whether it is a folder."""
+        """Yield the images and subfolders directly in a folder, by name, each with whether it is a folder."""
         here = real_path(folder)
         try:
             with os.scandir(folder) as scan:
@@ -140,5 +140,5 @@ class Finder:
 
 
 def _is_listed(file: Path) -> bool:
-    """Whether walking the file's folder is sure to give it."""
+    """Tell whether walking the file's folder is sure to give it."""
     return formats.has_readable_suffix(file.name) and not is_junk(file.name) and os.path.isfile(file)  # noqa: PTH113

@@ -31,7 +31,7 @@ CONVERT_ADVICE = "convert to JPEG, PNG or TIFF"
 
 
 def format_of(head: bytes) -> str | None:
-    """The format of a file that starts with these bytes."""
+    """Name the format of a file that starts with these bytes."""
     return next((name for name, pattern in _SIGNATURES.items() if re.match(pattern, head, re.DOTALL)), None)
 
 
@@ -40,5 +40,5 @@ def has_readable_suffix(name: str) -> bool:
 
 
 def has_unsupported_suffix(name: str) -> bool:
-    """Whether the name is that of a picture in a format that is not read."""
+    """Tell whether the name is that of a picture in a format that is not read."""
     return bool(_UNSUPPORTED.fullmatch(PurePath(name).suffix))

@@ -12,7 +12,7 @@ from fewsight.images.sources import ImageInput, open_bytes, reading
 
 
 def content_hash(image: ImageInput) -> str:
-    """SHA-256, in hex, of a file's bytes, or of the samples in memory and all that decides how they look."""
+    """Hash a file's bytes, or the samples in memory and all that decides how they look (SHA-256, hex)."""
     if isinstance(image, Image.Image):
         with open_image(image) as reader:
             raster = reader.decode()

@@ -43,7 +43,7 @@ class Loaded(NamedTuple):
 
 
 def load_picture(image: ImageInput, preprocessing: Preprocessing, at_least: int | None = None) -> Image.Image:
-    """Upright 8-bit RGB, not resized. With `at_least`, a JPEG may be decoded smaller, down to that side."""
+    """Load as upright 8-bit RGB, not resized. A JPEG may be decoded smaller, down to `at_least` a side."""
     with open_image(image, at_least) as reader:
         raster = reader.decode()
         return to_srgb(_upright(raster, preprocessing, checked=False), raster.profile)
@@ -81,7 +81,7 @@ def load(
 
 
 def stored_size(image: ImageInput) -> tuple[int, int]:
-    """Width and height from the header, which for most formats is before any EXIF turn."""
+    """Read width and height from the header, which for most formats is before any EXIF turn."""
     with open_image(image) as reader:
         return reader.size
 
@@ -107,7 +107,7 @@ def _as_8_bit_picture(channels: Channels, preprocessing: Preprocessing, *, check
 
 
 def _centre_box(frame: tuple[int, int], shorter_side: int, size: int) -> tuple[float, float, float, float]:
-    """The region that scaling to `shorter_side` and cutting out the central `size` pixels would keep."""
+    """Find the region that scaling to `shorter_side` and cutting out the central `size` pixels would keep."""
 
     def span(length: int) -> tuple[float, float]:
         scaled = length * shorter_side // min(frame)

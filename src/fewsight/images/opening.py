@@ -97,7 +97,7 @@ def _register_heif() -> None:
 
 
 def _configure_pillow() -> None:
-    """Both settings are process-wide: neither can be changed for one call while other threads decode."""
+    """Set Pillow's size limit and warning filter for the whole process, as other threads decode too."""
     # Pillow refuses images of more than twice this.
     if Image.MAX_IMAGE_PIXELS is not None:
         Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)

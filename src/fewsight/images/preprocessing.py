@@ -23,7 +23,9 @@ from fewsight.images.sources import ImageInput, UnreadableImage
 
 @dataclasses.dataclass(frozen=True)
 class Preprocessing:
-    """transform: "whole" squashes the frame to a square; "crop" keeps the central 7/8 of its shorter side.
+    """The settings that turn an image into the encoder's input.
+
+    transform: "whole" squashes the frame to a square; "crop" keeps the central 7/8 of its shorter side.
 
     integer_range, float_range: the values that become black and white in images of more than 8 bits.
     While a range is None, each such image is scaled on its own.

@@ -61,7 +61,10 @@ class PillowReader(Reader):
 
 
 class JpegReader(PillowReader):
-    """The only reader that decodes small. What other formats offer is a thumbnail, which may be stale."""
+    """Reads a JPEG, decoding it at a smaller size where that is enough.
+
+    The only reader that decodes small. What other formats offer is a thumbnail, which may be stale.
+    """
 
     def __init__(self, file: BinaryIO, header: Image.Image) -> None:
         super().__init__(header)
@@ -96,7 +99,7 @@ class ArrayReader(Reader):
 
 
 class DeepPngReader(Reader):
-    """16-bit PNG with colour or transparency, of which Pillow keeps only the high byte."""
+    """Reads a 16-bit PNG with colour or transparency, of which Pillow keeps only the high byte."""
 
     is_deep = True
 

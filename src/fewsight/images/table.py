@@ -17,7 +17,7 @@ _ROW_NUMBER_HEADINGS = ("id", "imageid", "index", "unnamed0")
 _DELIMITERS = ",;\t|"
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -29,13 +29,13 @@ class Row(NamedTuple):
 
 
 class Table(NamedTuple):
-    rows: list[Row]
+    rows: list[TableRow]
     path_column: int
     label_column: int
     width: int
     headings: list[str]
 
-    def cell(self, row: Row, heading: str) -> str:
+    def cell(self, row: TableRow, heading: str) -> str:
         """Give the trimmed text under a heading, which is empty if there is no such column."""
         return row.cell(self.headings.index(heading)).strip() if heading in self.headings else ""
 
@@ -62,7 +62,7 @@ def read_table(file: Path) -> Table:
     raise FewsightError(f"Cannot tell which columns of {file} to use. {_why_no_columns(rows)}")
 
 
-def _why_no_columns(rows: list[Row]) -> str:
+def _why_no_columns(rows: list[TableRow]) -> str:
     advice = "Name two columns `path` and `label`."
     first = next((index for index, row in enumerate(rows) if any(map(_names_image, row.cells))), None)
     if first is None:
@@ -80,26 +80,26 @@ def _why_no_columns(rows: list[Row]) -> str:
     return f"It has the columns {names}. Name the column of classes `label`, and that of files `path`."
 
 
-def _holds_flags(rows: list[Row], column: int) -> bool:
+def _holds_flags(rows: list[TableRow], column: int) -> bool:
     values = {row.cell(column).strip().lower() for row in rows}
     no = {"0", "0.0", "false", ""}
     return bool(values & no) and values != {""} and values <= no | {"1", "1.0", "true", "x"}
 
 
-def _split(text: str, delimiter: str, file: Path) -> list[Row]:
+def _split(text: str, delimiter: str, file: Path) -> list[TableRow]:
     spaced_quotes = f'{delimiter} "' in text
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=spaced_quotes)
     rows, line = [], 1
     try:
         for cells in reader:
-            rows.append(Row(line, cells))
+            rows.append(TableRow(line, cells))
             line = reader.line_num + 1
     except csv.Error as error:
         raise FewsightError(f"{file}, line {line}: not valid CSV ({error}).") from None
     return [row for row in rows if row.filled()]
 
 
-def _with_header(rows: list[Row]) -> Table | None:
+def _with_header(rows: list[TableRow]) -> Table | None:
     for index, header in enumerate(rows):
         headings = _headings(header)
         paths = [headings.index(name) for name in _PATH_HEADINGS if name in headings]
@@ -112,8 +112,8 @@ def _with_header(rows: list[Row]) -> Table | None:
     return None
 
 
-def _without_header(rows: list[Row]) -> Table | None:
-    """Two columns, one of them image names. What stands above the first is a title or an unknown header."""
+def _without_header(rows: list[TableRow]) -> Table | None:
+    """Find a table of two columns, one of them image names. Rows above it are a title or a header."""
     for index, row in enumerate(rows):
         paths = [column for column in row.filled() if _names_image(row.cells[column])]
         labels = [column for column in row.filled() if column not in paths]
@@ -126,7 +126,7 @@ def _without_header(rows: list[Row]) -> Table | None:
     return None
 
 
-def _has_no_labels(table: Table, header: Row) -> bool:
+def _has_no_labels(table: Table, header: TableRow) -> bool:
     """Tell whether the header shows that the second column holds row numbers, scores or one of many flags."""
     heading = dict(enumerate(_headings(header))).get(table.label_column)
     has_more_columns = len(header.filled()) > 2 and any(
@@ -135,7 +135,7 @@ def _has_no_labels(table: Table, header: Row) -> bool:
     return has_more_columns or heading in (*_ROW_NUMBER_HEADINGS, "guess", "confidence", "novelty")
 
 
-def _headings(header: Row) -> list[str]:
+def _headings(header: TableRow) -> list[str]:
     return [re.sub(r"[\W_]", "", cell.lower()) for cell in header.cells]
 
 
@@ -144,7 +144,7 @@ def _names_image(cell: str) -> bool:
 
 
 def swallows_rows(cell: str) -> bool:
-    """Tell whether a quote that was never closed has drawn the next rows into this cell."""
+    """Tell whether a quote that was never closed has pulled the next rows into this cell."""
     return "\n" in cell and holds_image_name(cell)
 
 

@@ -53,7 +53,7 @@ def open_tiff(file: BinaryIO, header: Image.Image | None) -> Reader:
 
 
 class TiffReader(Reader):
-    """A TIFF that is deep, or has channels beyond grey or RGB."""
+    """Reads a TIFF that is deep, or has channels beyond grey or RGB."""
 
     def __init__(self, pages: list[Any], colours: int, unused_pages: int) -> None:
         self.pages, self.first, self.unused_pages = pages, pages[0].keyframe, unused_pages

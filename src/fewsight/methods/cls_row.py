@@ -32,7 +32,7 @@ class ClsRow:
         self.heads: int = attention.num_heads
 
     def folds(self, rows: int) -> bool:
-        """Whether, for this many CLS tokens a context, folding is cheaper than keys and values."""
+        """Tell whether, for this many CLS tokens a context, folding is cheaper than keys and values."""
         return bool(rows * self.heads < self.block.attn.qkv.in_features)
 
     def project(self, context: Tokens) -> KeysAndValues:
@@ -42,7 +42,7 @@ class ClsRow:
         return KeysAndValues(keys, values)
 
     def attend(self, cls: Tensor, context: Tokens | KeysAndValues) -> Tensor:
-        """The final CLS token of every pair: (B, A, D).
+        """Compute the final CLS token of every pair: (B, A, D).
 
         cls: (1, A, D) to pair each with every context, or (B, 1, D) to pair each with its own.
         context: B images' tokens, to fold the projections into the CLS side, or what `project` gave.
@@ -75,7 +75,7 @@ class ClsRow:
         return self.final_norm(rows + block.ls2(block.mlp(block.norm2(rows))))
 
     def attention(self, cls: Tensor, context: Tokens) -> Tensor:
-        """Of one CLS token (D,) to one image's patches, as a mean over the heads: (M,)."""
+        """Compute one CLS token's (D,) attention to one image's patches, averaged over the heads: (M,)."""
         keys = self.project(context).keys[:, :, context.prefix - 1 :]
         return (self._queries(self.block.norm1(cls[None, None])) @ keys.mT).softmax(-1).mean((0, 1, 2))
 

@@ -19,15 +19,15 @@ Scorer = Callable[["np.ndarray"], "np.ndarray"]
 class Method(Protocol):
     @property
     def readout(self) -> Readout:
-        """The features that the method needs of each image."""
+        """Give the features that the method needs of each image."""
 
     @property
     def options(self) -> dict[str, object]:
-        """Every option, with its default resolved, as JSON can hold it."""
+        """Give every option, with its default resolved, as JSON can hold it."""
 
     @property
     def most_examples(self) -> float:
-        """How many examples it can take, so that a larger job is refused before any is encoded."""
+        """Say how many examples it can take, so that a larger job is refused before any is encoded."""
 
     def fit(self, features: np.ndarray, labels: np.ndarray) -> Scorer:
         """Take in the examples. features: (S, rows, D); labels: (S,), covering 0..N-1."""

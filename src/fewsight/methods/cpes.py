@@ -26,7 +26,9 @@ class Cpes(TokenMethod):
         scale: float = 5.0,
         adapter: bool = False,
     ) -> None:
-        """depth: the block after which patches are dropped, by default the last. scale: for m = 0 only.
+        """Set up the patch selection and the head.
+
+        depth: the block after which patches are dropped, by default the last. scale: for m = 0 only.
 
         adapter: the head begins with a linear map of the kept patches, for when the ViT is not tuned.
         """

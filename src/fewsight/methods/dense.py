@@ -20,7 +20,10 @@ class DenseScorer(nn.Module):
     """An MLP over the squared similarities of every pair of patches."""
 
     def __init__(self, patches: int, neutral: bool) -> None:
-        """neutral: start as a multiple of the mean similarity, plus a constant."""
+        """Build the MLP.
+
+        neutral: start as a multiple of the mean similarity, plus a constant.
+        """
         super().__init__()
         self.fc1 = nn.Linear(patches**2, HIDDEN_UNITS)
         self.fc2 = nn.Linear(HIDDEN_UNITS, 1)
@@ -32,7 +35,10 @@ class DenseScorer(nn.Module):
             nn.init.constant_(self.fc2.weight, NEUTRAL_SCALE / NEUTRAL_GAIN / HIDDEN_UNITS)
 
     def forward(self, rows: Tensor, columns: Tensor) -> Tensor:
-        """Every pair of (A, m, D) and (B, m, D): (A, B). Either may be one image, without its first axis."""
+        """Score every pair of (A, m, D) and (B, m, D): (A, B).
+
+        Either may be one image, without its first axis.
+        """
         # One product for all the pairs: broadcasting would copy the patches for each.
         products = (rows @ columns.flatten(0, -2).T).unflatten(-1, columns.shape[:-1])  # (A, m, B, m)
         hidden = nn.functional.gelu(self.fc1(products.movedim(rows.ndim - 2, -2).flatten(-2).square()))
@@ -41,7 +47,10 @@ class DenseScorer(nn.Module):
 
 
 def second_moments(patches: Tensor) -> Tensor:
-    """(B, m, D) to (B, D * D). The dot product of two is the mean squared cosine of their patches."""
+    """Compute second moments: (B, m, D) to (B, D * D).
+
+    The dot product of two is the mean squared cosine of their patches.
+    """
     with torch.autocast(patches.device.type, enabled=False):
         directions = unit(patches.float()) * patches.shape[1] ** -0.5
         return (directions.mT @ directions).flatten(1)

@@ -31,7 +31,10 @@ class Fewture(TokenMethod):
     exportable = False  # its scores come from an optimisation
 
     def __init__(self, vit: VisionTransformer, steps: int = 15) -> None:
-        """steps: of the inner loop that learns each support patch's importance."""
+        """Set up the method.
+
+        steps: of the inner loop that learns each support patch's importance.
+        """
         super().__init__(vit)
         if steps < 0:
             raise FewsightError(f"steps must be 0 or more, not {steps}.")
@@ -43,7 +46,7 @@ class Fewture(TokenMethod):
         return True
 
     def select(self, tokens: Tokens) -> tuple[Tensor, Tensor]:
-        """The patches (B, m, D) that take part, and their positions (B, m) in the grid."""
+        """Return the patches (B, m, D) that take part, and their positions (B, m) in the grid."""
         images, count, _ = tokens.patches.shape
         return tokens.patches, torch.arange(count, device=tokens.sequence.device).expand(images, -1)
 
@@ -68,15 +71,15 @@ class Fewture(TokenMethod):
         return _logits(matches + absorbed.importance / self.log_temperature.exp(), absorbed.labels)
 
     def _match(self, support: Tensor, image: Tensor, masked: Tensor | None = None) -> Tensor:
-        """For each support patch, logsumexp of cosine / temperature over one image's patches: (S, m).
+        """Take each support patch's logsumexp of cosine / temperature over one image's patches: (S, m).
 
         masked: (rows, 2) pairs of a flat support patch and a patch of the image, which are left out.
         """
-        sharpness = (-self.log_temperature).exp()
-        scaled = (image * sharpness) @ support.flatten(0, 1).T  # (m, S * m)
+        inverse_temperature = (-self.log_temperature).exp()
+        scaled = (image * inverse_temperature) @ support.flatten(0, 1).T  # (m, S * m)
         if masked is not None:
-            scaled[masked[:, 1], masked[:, 0]] = -100 * float(sharpness)
-        if sharpness > LARGEST_SAFE_EXPONENT:
+            scaled[masked[:, 1], masked[:, 0]] = -100 * float(inverse_temperature)
+        if inverse_temperature > LARGEST_SAFE_EXPONENT:
             return scaled.float().logsumexp(0).view(support.shape[:2])
         # Cosines are bounded, so the two passes that find and subtract the maximum are not needed.
         return scaled.exp_().sum(0).float().clamp_min(1e-37).log().view(support.shape[:2])
@@ -84,7 +87,7 @@ class Fewture(TokenMethod):
     def _matches_among_examples(
         self, patches: Tensor, positions: Tensor, labels: Tensor, support: Tokens
     ) -> Tensor:
-        """(S, S, m), with each example standing in as a query that may not match itself."""
+        """Match each example, as a query that may not match itself, against the others: (S, S, m)."""
         # The band runs on from one image into the next. Lining the images up by their content, not by
         # their class numbers, keeps the scores independent of how the classes are numbered.
         place = support.cls.sum(1).argsort(stable=True).argsort()
@@ -124,7 +127,7 @@ def _for_products(patches: Tensor) -> Tensor:
 
 
 def _logits(evidence: Tensor, labels: Tensor) -> Tensor:
-    """Logsumexp of (Q, S, m) over each class's patches: (Q, N)."""
+    """Take the logsumexp of (Q, S, m) over each class's patches: (Q, N)."""
     counts = labels.bincount()
     by_image = evidence.logsumexp(2)
     by_class = torch.stack([by_image[:, labels == label].logsumexp(1) for label in range(len(counts))], 1)

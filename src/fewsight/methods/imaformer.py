@@ -22,7 +22,9 @@ class Imaformer(TokenMethod):
     adapts_with: ClassVar[dict[str, object]] = {"block": "added", "scale": 10.0}
 
     def __init__(self, vit: VisionTransformer, scale: float = 5.0, block: str = "last") -> None:
-        """scale: multiplies the mean cosine. 5 at 5 ways is the paper's sum.
+        """Set up the method.
+
+        scale: multiplies the mean cosine. 5 at 5 ways is the paper's sum.
 
         block: where the swap is: in the ViT's "last" block, as in the paper, or in one "added" after it.
         DINOv2's CLS token gets most of its content in the last block, so a swap there leaves little of it.
@@ -57,7 +59,7 @@ class Imaformer(TokenMethod):
         return Prototypes(prototypes.cls, self.cls_row.project(prototypes))
 
     def swap(self, prototypes: Prototypes, queries: Tokens) -> tuple[Tensor, Tensor]:
-        """The paper's p_i and q_i for each query: (Q, N, D) each."""
+        """Compute the paper's p_i and q_i for each query: (Q, N, D) each."""
         queries = self._entering(queries)
         folds = self.cls_row.folds(len(prototypes.cls))
         context = queries if folds else self.cls_row.project(queries)

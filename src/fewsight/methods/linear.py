@@ -10,7 +10,7 @@ from fewsight.methods.descriptors import Features
 
 @dataclass(frozen=True)
 class LinearScorer:
-    """Descriptors to class scores. In float64, so that an image's batch changes none of its digits."""
+    """Maps descriptors to class scores, in float64 so that an image's batch changes none of its digits."""
 
     weights: dict[str, np.ndarray]  # by descriptor: (D, N)
     intercept: np.ndarray  # (N,)
@@ -29,7 +29,7 @@ class LinearScorer:
 
 @dataclass(frozen=True)
 class FeatureMap:
-    """Descriptors to one point, in a space where the examples are centred and have unit variance."""
+    """Maps descriptors to one point, in a space where the examples are centred and have unit variance."""
 
     centres: dict[str, np.ndarray]  # by descriptor: (D,)
     scales: dict[str, float]

@@ -37,7 +37,10 @@ class Selection:
 
     @classmethod
     def of(cls, vit: VisionTransformer, m: int | str | None, ranking: str, fewest: int = 1) -> "Selection":
-        """m: a number of patches, "all", or None for the paper's share of this ViT's grid."""
+        """Check the options and make the selection.
+
+        m: a number of patches, "all", or None for the paper's share of this ViT's grid.
+        """
         check_name("ranking", ranking, RANKINGS)
         patches = vit.patch_embed.num_patches
         count = round(PAPER_SHARE * patches) if m is None else patches if m == "all" else m
@@ -46,7 +49,7 @@ class Selection:
         return cls(count, ranking)
 
     def positions(self, tokens: Tokens) -> Tensor:
-        """Where the kept patches lie in the grid, the most relevant first: (B, m)."""
+        """Find where the kept patches lie in the grid, the most relevant first: (B, m)."""
         # In bfloat16 many patches would tie.
         with torch.no_grad(), torch.autocast(tokens.sequence.device.type, enabled=False):
             # The whole sequence is contiguous and the patches alone are not, which would cost a copy.
@@ -55,7 +58,7 @@ class Selection:
             return relevance.topk(self.m).indices
 
     def maps(self, vit: VisionTransformer, image: Tokens) -> dict[str, Tensor]:
-        """Which patches of one image are kept, for an explanation."""
+        """Show which patches of one image are kept, for an explanation."""
         places = torch.arange(image.patches.shape[1], device=image.sequence.device)
         return {"Kept by CPES": torch.isin(places, self.positions(final_norm(vit, image)))}
 
@@ -64,7 +67,7 @@ class Selection:
 
 
 def keep_patches(tokens: Tokens, positions: Tensor) -> Tokens:
-    """CLS, the registers, and the patches at `positions` (B, m) in that order."""
+    """Keep CLS, the registers, and the patches at `positions` (B, m) in that order."""
     sequence = tokens.sequence
     images, length, width = sequence.shape
     prefix = torch.arange(tokens.prefix, device=sequence.device).expand(images, -1)

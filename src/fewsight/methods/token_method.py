@@ -15,7 +15,10 @@ from fewsight.methods.contract import Scorer
 
 
 class TokenMethod(nn.Module, ABC):
-    """A subclass takes its options as keyword arguments, and keeps each in an attribute of the same name."""
+    """The base class of the methods that score queries from a ViT's tokens.
+
+    A subclass takes its options as keyword arguments, and keeps each in an attribute of the same name.
+    """
 
     # How many of the ViT's last blocks the method runs itself.
     own_blocks: int = 0
@@ -34,11 +37,11 @@ class TokenMethod(nn.Module, ABC):
 
     @abstractmethod
     def absorb(self, support: Tokens, labels: Tensor) -> Any:
-        """Whatever `score` needs of the examples. labels: (S,), covering 0..N-1."""
+        """Compute whatever `score` needs of the examples. labels: (S,), covering 0..N-1."""
 
     @abstractmethod
     def score(self, absorbed: Any, queries: Tokens) -> Tensor:
-        """(Q, N) logits."""
+        """Score the queries: (Q, N) logits."""
 
     def add_head(self, neutral: bool = False) -> None:
         """Create any parameters that exist only to be trained, before training or loading them.
@@ -47,7 +50,7 @@ class TokenMethod(nn.Module, ABC):
         """
 
     def looks_at(self, members: Tokens, query: Tokens) -> dict[str, Tensor]:
-        """For explanations: by title, a weight (M,) for each patch of one query, against one class."""
+        """Weigh each patch of one query against one class, for explanations: maps (M,) by title."""
         return {}
 
     @property
@@ -56,7 +59,7 @@ class TokenMethod(nn.Module, ABC):
 
     @property
     def tolerates_bfloat16(self) -> bool:
-        """True where the work is in patch-to-patch products, whose rounding errors average out."""
+        """Tell whether the work is in patch-to-patch products, whose rounding errors average out."""
         return False
 
     @property
@@ -72,7 +75,7 @@ class TokenMethod(nn.Module, ABC):
         self.to(hardware.device)
 
     def forward(self, support: Tensor, labels: Tensor, queries: Tensor) -> Tensor:
-        """One episode. support, queries: (B, rows, D), as the readout gives them."""
+        """Score one episode. support, queries: (B, rows, D), as the readout gives them."""
         return self.score(self.absorb(self.tokens(support), labels), self.tokens(queries))
 
     def fit(self, features: np.ndarray, labels: np.ndarray) -> Scorer:
@@ -99,12 +102,12 @@ class TokenMethod(nn.Module, ABC):
 
 
 def class_means(values: Tensor, labels: Tensor) -> Tensor:
-    """(S, ...) to (N, ...), position by position."""
+    """Average each class, position by position: (S, ...) to (N, ...)."""
     return torch.stack([values[labels == label].mean(0) for label in range(int(labels.max()) + 1)])
 
 
 def cosines(first: Tensor, second: Tensor) -> Tensor:
-    """(A, D) and (B, D) to (A, B). Always in float32: near ties decide labels."""
+    """Compute the cosines (A, B) of (A, D) and (B, D), in float32 because near ties decide labels."""
     with torch.autocast(first.device.type, enabled=False):
         return unit(first.float()) @ unit(second.float()).T
 

@@ -12,7 +12,10 @@ class Vanilla(TokenMethod):
     own_blocks = 1  # only its CLS row is needed, which costs far less than the block
 
     def __init__(self, vit: VisionTransformer, scale: float = 5.0) -> None:
-        """scale: multiplies the cosine; the same as IMAformer's, for a fair comparison."""
+        """Set up the method.
+
+        scale: multiplies the cosine; the same as IMAformer's, for a fair comparison.
+        """
         super().__init__(vit)
         self.scale = scale
         self.cls_row = ClsRow(vit.blocks[-1], vit.norm)

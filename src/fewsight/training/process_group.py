@@ -27,7 +27,7 @@ class ProcessGroup:
 
     @property
     def is_main(self) -> bool:
-        """Whether this is rank 0. It alone uses the run's folder, so machines need share no disk."""
+        """Tell whether this is rank 0. It alone uses the run's folder, so machines need share no disk."""
         return self.rank == 0
 
     def say(self, message: str) -> None:

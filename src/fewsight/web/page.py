@@ -42,8 +42,8 @@ def picture(workspace: Served, file_id: str) -> Response:
 
 @router.get("/patches/{file_id}")
 async def patches(workspace: Served, file_id: str, request: Request) -> Response:
-    drawn = request.app.state.explainer.submit(views.deciding_patches, workspace, file_id)
-    return Response(await asyncio.wrap_future(drawn), media_type="image/jpeg")
+    picture = request.app.state.explainer.submit(views.deciding_patches, workspace, file_id)
+    return Response(await asyncio.wrap_future(picture), media_type="image/jpeg")
 
 
 @router.get("/labels.csv")
@@ -104,5 +104,5 @@ def undo(workspace: Served) -> dict[str, str | None]:
 
 
 def _lasting_picture(jpeg: bytes) -> Response:
-    """An id changes with its file, so the browser may keep what it got."""
+    """Send a picture that the browser may keep, since an id changes with its file."""
     return Response(jpeg, headers={"Cache-Control": "private, max-age=86400"}, media_type="image/jpeg")

@@ -60,7 +60,7 @@ def saved_classifier(workspace: Workspace) -> bytes:
 
 
 def picture(workspace: Workspace, file_id: str, side: int) -> bytes:
-    """Always encoded afresh: a browser is never handed a client's own bytes."""
+    """Encode a file afresh as JPEG, so that a browser is never handed a client's own bytes."""
     return _jpeg(picture_seen(workspace.file(file_id).path, workspace.preprocessing, side))
 
 
@@ -71,7 +71,7 @@ def deciding_patches(workspace: Workspace, file_id: str) -> bytes:
 
 
 def _labelled(workspace: Workspace) -> Iterator[tuple[File, Prediction | None, bool]]:
-    """Each dropped image, its answer, and whether that is the user's own: so it is if it is an example."""
+    """Yield each dropped image, its answer, and whether the user gave that by making it an example."""
     predictions, given = workspace.inbox.predictions(), _labels_by_digest(workspace)
     for file in workspace.listing.images.values():
         prediction, labels = predictions.get(file.id), given.get(workspace.inbox.digest(file), [])

@@ -31,7 +31,7 @@ def remove_class(workspace: Workspace, name: str) -> None:
 
 
 def add_examples(workspace: Workspace, label: str, uploads: Sequence[Upload]) -> tuple[list[str], list[str]]:
-    """Makes the class if need be. Gives the refusals, and what has been moved here from other classes."""
+    """Add examples, making the class if need be. Return the refusals and what moved from other classes."""
     moved: list[str] = []
     kept, refusals = sift(uploads, must_decode=True)
     added = kept[0].name if len(kept) == 1 else f"{len(kept)} examples"
@@ -55,7 +55,7 @@ def add_examples(workspace: Workspace, label: str, uploads: Sequence[Upload]) ->
 
 
 def add_images(workspace: Workspace, uploads: Sequence[Upload]) -> list[str]:
-    """Damaged images are kept, to be listed with their cause among the labels. Gives the refusals."""
+    """Add images to label, and return the refusals. Damaged ones are kept, to be listed with the cause."""
     kept, refusals = sift(uploads, must_decode=False)
     with workspace.changing():
         for upload in kept:
@@ -91,7 +91,7 @@ def clear_images(workspace: Workspace) -> None:
 
 
 def undo(workspace: Workspace) -> str | None:
-    """Gives the id of the picture that is restored, if the edit was about one."""
+    """Undo the last edit. Return the id of the restored picture, if the edit was about one."""
     with workspace.changing():
         return workspace.history.undo()
 

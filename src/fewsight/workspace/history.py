@@ -18,7 +18,10 @@ RECORD = "edit.json"
 
 
 class Edit:
-    """New things are first made in the edit's part of the trash, which is where undoing puts them."""
+    """One change to the served folder, as moves that can be undone.
+
+    New things are first made in the edit's part of the trash, which is where undoing puts them.
+    """
 
     def __init__(self, root: Path, trash: Path) -> None:
         self._root, self._trash = root, trash
@@ -57,7 +60,7 @@ class History:
 
     @contextmanager
     def edit(self, description: str) -> Iterator[Edit]:
-        """The record is written before the first move, so an edit that was cut short can be undone too."""
+        """Record an edit and then make its moves, so that an edit that was cut short can be undone too."""
         place = self._new_place()
         yield (edit := Edit(self._root, place))
         if edit.moves:
@@ -70,12 +73,12 @@ class History:
 
     @property
     def last(self) -> str | None:
-        """What undoing would take back."""
+        """Describe what undoing would take back."""
         record = self._last_record()
         return json.loads(record.read_text())["description"] if record else None
 
     def undo(self) -> str | None:
-        """Gives the subject of the edit."""
+        """Undo the last edit, and return its subject."""
         if not (record := self._last_record()):
             raise FewsightError("There is nothing to undo.")
         edit = json.loads(record.read_text())
@@ -87,7 +90,7 @@ class History:
         return edit.get("subject")
 
     def _inside(self, name: str) -> Path:
-        """A record may have come with a folder from elsewhere."""
+        """Resolve a recorded name, refusing one outside the folder: a record may come from elsewhere."""
         if not (path := Path(os.path.normpath(self._root / name))).is_relative_to(self._root):
             raise FewsightError(f"The record of the last edit in {self._trash} leads out of the folder.")
         return path
@@ -97,13 +100,13 @@ class History:
         return next(filter(Path.is_file, records), None)
 
     def _new_place(self) -> Path:
-        """Numbered for the order, since clocks can go back, and dated for whoever looks in the trash."""
+        """Name a folder in the trash: numbered, since clocks can go back, and dated for whoever looks."""
         number = 1 + max((int(place.name[:6]) for place in self._trash.glob("[0-9]" * 6 + "*")), default=0)
         return self._trash / f"{number:06} {datetime.now(UTC):%Y-%m-%d}"
 
 
 def _destination(path: Path, target: Path, taken: set[Path]) -> Path:
-    """On a disk that ignores case, a new spelling of a name is not in its own way."""
+    """Choose a free path for a move. On a disk that ignores case, a respelt name counts as free."""
     is_respelt = str(path).casefold() == str(target).casefold() and target.exists() and path.samefile(target)
     return target if is_respelt else free_path(target, taken)
 

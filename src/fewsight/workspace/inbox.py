@@ -15,7 +15,7 @@ LABELS_RANKED = 3
 
 
 class Inbox:
-    """Its methods are for one thread at a time."""
+    """The dropped images and their predictions. Use it from one thread at a time."""
 
     def __init__(self) -> None:
         self._worker, self._closed = ThreadPoolExecutor(1, "fewsight-inbox"), Event()
@@ -42,7 +42,7 @@ class Inbox:
             self._worker.submit(self._embed, labeller, new, self._embedded)
 
     def predictions(self) -> Mapping[str, Prediction]:
-        """By id, for the images that have been encoded so far."""
+        """Return the predictions by id, for the images that have been encoded so far."""
         if self._labeller:
             ready = self._embedded.copy().items()
             unscored = {key: image for key, image in ready if image and key not in self._predictions}

@@ -12,7 +12,7 @@ from fewsight.mps import mps_lock, under_mps_lock
 
 
 class Labeller(NamedTuple):
-    """It makes the threads take turns on a device that needs that."""
+    """Labels images for the server, making threads take turns on a device that needs that."""
 
     fitted: Fitted
 

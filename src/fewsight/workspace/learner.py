@@ -38,7 +38,7 @@ class Learner:
         self._files = set(files)
 
     def _updated(self, files: Collection[File]) -> Classifier | None:
-        """The present classifier, brought up to date, or None if it has to be fitted afresh."""
+        """Bring the present classifier up to date, or return None if it has to be fitted afresh."""
         if not (classifier := self.classifier) or not self._keeps_ranges(classifier, files):
             return None
         # An example is removed by its pixels, and these are gone. So its class is read again, from the cache.

@@ -15,7 +15,7 @@ NAMESAKES = re.compile(r"\.\d+")  # folders in the inbox. No name from a client 
 
 
 def check_class_name(name: str) -> None:
-    """The folder's name is the label, so a name that would need escaping is refused."""
+    """Refuse a class name that would need escaping, since the folder's name is the label."""
     if not name.strip() or len(name.encode(errors="replace")) > MOST_BYTES:
         raise FewsightError(f"A class needs a name, of at most {MOST_BYTES} bytes.")
     if _safe_part(name) != name or is_junk(name):
@@ -30,7 +30,7 @@ def path_parts(sent: str) -> list[str]:
 
 
 def safe_path(sent: str) -> PurePath:
-    """A relative path that leads only downwards."""
+    """Turn a client's path into a relative one that cannot leave its folder."""
     return PurePath(*[_safe_part(part) for part in path_parts(sent)[-MOST_LEVELS:]] or ["image"])
 
 

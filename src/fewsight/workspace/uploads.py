@@ -17,14 +17,14 @@ class Upload(NamedTuple):
     content: bytes
 
     def place_in(self, folder: Path, *, flat: bool = False) -> Path:
-        """Always with an image's suffix, so that nothing that is kept can pass for a script or a page."""
+        """Choose the upload's path, with an image's suffix so that it cannot pass for a script or a page."""
         path = safe_path(self.name)
         if not formats.has_readable_suffix(path.name):
             path = path.with_name(f"{path.name}.{str(self.format).lower()}")
         return folder / (path.name if flat else path)
 
     def is_kept_at(self, path: Path) -> bool:
-        """Whether this very file is there already, perhaps under a number."""
+        """Tell whether this very file is there already, perhaps under a number."""
         namesakes = takewhile(Path.is_file, numbered_paths(path, numbered))
         return any(namesake.read_bytes() == self.content for namesake in namesakes)
 
@@ -42,7 +42,7 @@ class Upload(NamedTuple):
 
 
 def sift(uploads: Iterable[Upload], *, must_decode: bool) -> tuple[list[Upload], list[str]]:
-    """The uploads to keep, and why others are refused. System files are passed over in silence."""
+    """Split uploads into those to keep and reasons for refusing others. System files are dropped."""
     kept, refusals = [], []
     for upload in uploads:
         if any(map(is_junk, path_parts(upload.name))):

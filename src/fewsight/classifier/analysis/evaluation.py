@@ -54,19 +54,19 @@ class Evaluation:
 
     @cached_property
     def accuracy(self) -> measures.Share | None:
-        """Balanced: every class counts the same. None if nothing could be tested."""
+        """Give the accuracy with every class counting the same, or None if nothing could be tested."""
         if not self.answers or len(self.classes) == 1:
             return None
         return measures.balanced_accuracy(self._right, np.array([a.picture.label for a in self.answers]))
 
     @cached_property
     def confusion(self) -> Counter[tuple[Label, Label]]:
-        """By true label and predicted label."""
+        """Count the answers by true label and predicted label."""
         return Counter((answer.picture.label, answer.predicted) for answer in self.answers)
 
     @cached_property
     def by_class(self) -> dict[Label, tuple[int, int]]:
-        """For each class that was tested, how many were right and of how many."""
+        """Count, for each class that was tested, how many were right and of how many."""
         sizes = Counter(answer.picture.label for answer in self.answers)
         return {label: (self.confusion[label, label], sizes[label]) for label in self.classes if sizes[label]}
 
@@ -76,7 +76,7 @@ class Evaluation:
 
     @property
     def confused(self) -> list[tuple[Label, Label, int]]:
-        """True label, predicted label and count, the commonest mistake first."""
+        """List each true label, predicted label and count, the commonest mistake first."""
         return [(*pair, count) for pair, count in self.confusion.most_common() if pair[0] != pair[1]]
 
     @cached_property
@@ -94,12 +94,12 @@ class Evaluation:
 
     @property
     def suspects(self) -> list[Answer]:
-        """The mistakes in which the picture's label looks more wrong than the classifier."""
+        """List the mistakes in which the picture's label looks more wrong than the classifier."""
         return [a for a in self.mistakes if a.support < SUSPECT_BELOW / len(self.classes)][:MOST_SUSPECTS]
 
     @property
     def strays(self) -> list[Answer]:
-        """Pictures that are like none of the examples, the strangest first."""
+        """List pictures that are like none of the examples, the strangest first."""
         odd = (answer for answer in self.answers if answer.novelty > STRAY_ABOVE)
         return sorted(odd, key=lambda answer: -answer.novelty)[:MOST_SUSPECTS]
 

@@ -16,7 +16,7 @@ from fewsight.methods.descriptors import normalised
 from fewsight.streams import batched
 
 TRIALS, SHARE_GREYED, GREY = 64, 0.1, 128
-SHARE_BY_ATTENTION = 0.7  # of the trials' patches; the rest are drawn evenly
+SHARE_BY_ATTENTION = 0.7  # of the trials' patches; the rest are sampled evenly
 NEIGHBOURS = 4
 EXAMPLES_AT_ONCE = 512
 
@@ -85,7 +85,9 @@ def greyed(pixels: np.ndarray, mask: np.ndarray) -> np.ndarray:
 
 
 def _relevance(losses: Callable[[np.ndarray], np.ndarray], attention: np.ndarray) -> np.ndarray:
-    """Grey random patches many times over, and share out the losses by Gaussian-process regression.
+    """Estimate how much each patch matters to the answer.
+
+    Random patches are greyed many times, and Gaussian-process regression shares out the losses.
 
     The prior, which lets few trials suffice: patches matter as much as the CLS token attends to them, and
     neighbouring patches alike.

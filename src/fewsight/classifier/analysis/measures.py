@@ -8,7 +8,7 @@ BINS = 5
 
 
 class Share(NamedTuple):
-    """With its 95% interval."""
+    """A proportion with its 95% interval."""
 
     value: float
     low: float
@@ -34,7 +34,10 @@ def wilson(share: float, count: float) -> Share:
 
 
 def balanced_accuracy(right: np.ndarray, labels: np.ndarray) -> Share:
-    """The mean over the classes. Small classes make it less certain than the number of images suggests."""
+    """Average the accuracy over the classes.
+
+    Small classes make it less certain than the number of images suggests.
+    """
     _, members, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     weights = 1 / sizes[members] / len(sizes)
     return wilson(round(float(right @ weights), 12), 1 / np.square(weights).sum())
@@ -55,5 +58,5 @@ def reliability(confidence: np.ndarray, right: np.ndarray) -> list[Bin]:
 
 
 def calibration_error(bins: list[Bin]) -> float:
-    """The mean gap between confidence and accuracy."""
+    """Measure the mean gap between confidence and accuracy."""
     return float(np.average([abs(b.confidence - b.accuracy) for b in bins], weights=[b.size for b in bins]))

@@ -114,5 +114,5 @@ def _stored_image(path: Path, record: np.ndarray) -> np.ndarray | bytes:
 
 @cache
 def _memory_map(path: Path) -> np.ndarray:
-    """Opened by each process for itself, so a class is sent to a worker without its pixels."""
+    """Map the file once per process, so that a class is sent to a worker without its pixels."""
     return np.asarray(np.memmap(path, dtype=np.uint8, mode="r"))

@@ -33,7 +33,7 @@ function draw() {
   if (!image) return;
   const isReadable = image.status !== "unreadable";
   byId("inspector").className = statusClass(image);
-  [byId("verdict").textContent, byId("remark").textContent] = WORDS[image.status](image);
+  [byId("answer-title").textContent, byId("remark").textContent] = WORDS[image.status](image);
   byId("remark").title = isGuess(image) ? NOVELTY_SCALE : "";
   byId("file-name").textContent = image.name;
   byId("picture").hidden = byId("choosing").hidden = !isReadable;
