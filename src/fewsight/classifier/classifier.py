@@ -90,8 +90,9 @@ class Classifier(Estimator):
         settings, self.unknown_above, self.skipped_ = fitted.model.settings, fitted.unknown_above, []
         self.method, self.options, self.preset = settings.method, settings.options, settings.preset
         self.transform = settings.preprocessing.transform
-        if backbone is None and not settings.preset_chose_backbones:  # so that a new fit uses them again
-            first, *others = (extractor.backbone.location for extractor in fitted.model.embedder.extractors)
+        first, *others = (extractor.backbone.location for extractor in fitted.model.embedder.extractors)
+        # So that a new fit uses the same backbones, even if only one of two has moved.
+        if backbone or not settings.preset_chose_backbones:
             self.backbone = [first, *others] if others else first
         return self._keep(fitted)
 

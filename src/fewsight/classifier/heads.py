@@ -130,9 +130,10 @@ class Cascade:
 
 
 def margin(probabilities: Any, xp: Any = np) -> Any:
-    """Give the best probability minus the second best, as (Q,)."""
+    """Give the best probability minus the second best, as (Q,). It is 0 in a tie."""
     best = xp.amax(probabilities, 1)
-    return best - xp.amax(probabilities * (probabilities < best[:, None]), 1)
+    is_lower = probabilities < best[:, None]
+    return (best - xp.amax(probabilities * is_lower, 1)) * (is_lower.sum(1) == probabilities.shape[1] - 1)
 
 
 def _values(images: Images, first_only: bool = False) -> Features:

@@ -82,7 +82,13 @@ def with_unlabelled(model: Model, evidence: Evidence, images: Iterable[ImageInpu
     if not model.has_quick_head:
         warn("The unlabelled images are not used: that takes the balanced preset, with both backbones.")
         return evidence
-    sample = heapq.nsmallest(sample_size(len(evidence.classes)), _ranked(images), key=lambda pair: pair[0])
+    seen = Counter[str]()
+
+    def copies_last(pair: tuple[str, ImageInput]) -> tuple[int, str]:
+        seen[pair[0]] += 1
+        return seen[pair[0]], pair[0]
+
+    sample = heapq.nsmallest(sample_size(len(evidence.classes)), _ranked(images), key=copies_last)
     embedded = model.embedder.embed(image for _, image in sample)
     stream = track(embedded, "Studying a sample of the images", len(sample))
     unlabelled = {image.digest: image.features for image in stream if not image.error}
