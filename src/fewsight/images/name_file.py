@@ -4,10 +4,11 @@ import re
 from pathlib import Path
 
 from fewsight.errors import FewsightError
-from fewsight.images.class_names import one_spelling
+from fewsight.images.class_names import _INVISIBLE, one_spelling
 from fewsight.images.table import holds_image_name, read_text
 
 MOST_NAMES = 10_000
+_LIST_MARK = re.compile(r"\s*([-*•]|\d+[.)])\s+")
 
 
 def is_name_file(path: Path) -> bool:
@@ -18,9 +19,9 @@ def is_name_file(path: Path) -> bool:
 def read_name_file(path: Path) -> dict[str, str]:
     """Read each class's name and its description, which may be empty."""
     pairs = []
-    for number, line in enumerate(read_text(path).replace("\ufeff", "").splitlines(), 1):
+    for number, line in enumerate(_without_list_marks(_INVISIBLE.sub("", read_text(path)).splitlines()), 1):
         # A spreadsheet puts a tab between two columns, and quotes around text that has a comma.
-        name, *rest = (part.strip().strip('"').strip() for part in re.split(r"[:\uff1a\t]", line, maxsplit=1))
+        name, *rest = map(_unquoted, re.split(r"[:\uff1a\t]", line.lstrip(), maxsplit=1))
         if name:
             pairs.append((name, "".join(rest)))
         elif any(rest):
@@ -33,3 +34,13 @@ def read_name_file(path: Path) -> dict[str, str]:
     for name, text in pairs:
         descriptions.setdefault(usual[name], []).append(text)
     return {name: ", ".join(filter(None, dict.fromkeys(texts))) for name, texts in descriptions.items()}
+
+
+def _without_list_marks(lines: list[str]) -> list[str]:
+    """Drop the bullets or numbers of a list, if every line has one."""
+    is_list = all(_LIST_MARK.match(line) for line in lines if line.strip())
+    return [_LIST_MARK.sub("", line, count=1) for line in lines] if is_list else lines
+
+
+def _unquoted(cell: str) -> str:
+    return " ".join(cell.strip().strip('"').split())
