@@ -22,6 +22,7 @@ TESTS_WITH_REAL_WEIGHTS = {
     "test_released_models",
     "test_spellings_of_a_timm_name_are_one_backbone",
     "test_the_demo",
+    "test_the_presets_know_the_real_default_by_its_hash",
 }
 
 
@@ -72,6 +73,44 @@ def tiny(tmp_path_factory):
     from tiny import write_tiny_vit
 
     return write_tiny_vit(tmp_path_factory.mktemp("backbones") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def siglip(tmp_path_factory):
+    """A miniature SigLIP's folder. It is wider than `tiny`, as the real one is."""
+    from tiny_siglip import write_tiny_siglip
+
+    return write_tiny_siglip(tmp_path_factory.mktemp("backbones") / "siglip", width=48)
+
+
+@pytest.fixture(scope="session")
+def pair(tiny, siglip):
+    """Settings for two miniature backbones. With this preset the first sees 112 px, and the second 224."""
+    return {"backbone": [tiny, siglip], "preset": "fast", "precision": "float32"}
+
+
+@pytest.fixture(scope="session")
+def pair_options(tiny, siglip):
+    """The same on the command line."""
+    return ["--backbone", str(tiny), "--backbone", str(siglip), "--preset", "fast", "--precision", "float32"]
+
+
+@pytest.fixture(scope="session")
+def saved_pairs(pair, tmp_path_factory):
+    """A folder with `examples`, `unlabelled`, `queries`, and a classifier for each of `HEADS`."""
+    from two_backbones import write_classifiers
+
+    return write_classifiers(tmp_path_factory.mktemp("pairs"), pair)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The images that are decoded from here on."""
+    from fewsight.images import prefetch
+
+    seen, load = [], prefetch.load
+    monkeypatch.setattr(prefetch, "load", lambda image, *rest: seen.append(image) or load(image, *rest))
+    return seen
 
 
 @pytest.fixture

@@ -6,8 +6,8 @@ from pictures import picture, write_classes
 from PIL import Image
 
 from fewsight import Classifier, FewsightError, FewsightWarning
-from fewsight.classifier.model import Model
 from fewsight.classifier.prediction import COLUMNS
+from fewsight.features import Embedder
 from fewsight.methods import METHODS
 
 
@@ -67,11 +67,13 @@ def test_classify_streams_and_carries_on_past_a_bad_file(tiny, tmp_path):
 
 
 def test_edits_equal_a_fresh_fit_and_encode_only_the_new_images(tiny, monkeypatch):
-    classifier, seen, encode = fitted(tiny, "abx"), [], Model.encode
+    classifier, seen, encode = fitted(tiny, "abx"), [], Embedder.embed
     monkeypatch.setattr(
-        Model,
-        "encode",
-        lambda self, images, *more: encode(self, (seen.append(i) or i for i in images), *more),
+        Embedder,
+        "embed",
+        lambda self, images, *more, **named: encode(
+            self, (seen.append(i) or i for i in images), *more, **named
+        ),
     )
     classifier.add([picture("c", number) for number in range(3)], "new").remove("x").rename("new", "c")
     assert len(seen) == 3

@@ -1,3 +1,4 @@
+import json
 import os
 import shutil
 import subprocess
@@ -14,7 +15,8 @@ from safetensors.numpy import load_file, save_file
 from tiny import write_tiny_vit
 
 from fewsight import Classifier, FewsightError
-from fewsight.classifier.saved import read
+from fewsight.classifier import format_1, formats
+from fewsight.classifier.saved import METADATA_KEY
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +73,7 @@ def test_any_damage_is_refused_or_harmless(saved, where, cut):
 def test_a_newer_format_is_refused(saved, tmp_path):
     with safe_open(saved, "numpy") as file:
         save_file(
-            load_file(saved), tmp_path / "new", {key: "2" + text[1:] for key, text in file.metadata().items()}
+            load_file(saved), tmp_path / "new", {key: "3" + text[1:] for key, text in file.metadata().items()}
         )
     with pytest.raises(FewsightError, match="newer fewsight"):
         Classifier.load(tmp_path / "new")
@@ -109,15 +111,26 @@ def test_classifiers_of_different_methods_do_not_merge(saved, tiny):
         Classifier.load(saved).merge(other)
 
 
-def test_a_file_in_format_1_opens_whole():
-    """The file was written by the first release, and must never be made again."""
+def test_a_file_in_format_1_opens_whole(tiny):
+    """The file was written by the first release, and must never be made again. Its backbone is gone."""
     stored = Path(__file__).parents[1] / "released" / "format-1" / "mixed-copies.fewsight"
-    settings, examples, unknown_above, head, run = read(stored)
+    with safe_open(stored, "numpy") as file:
+        text = file.metadata()[METADATA_KEY].split(" ", 2)[2]
+    fields, arrays = format_1.renamed(json.loads(text), load_file(stored))
+    settings, evidence = formats._settings(fields["settings"]), formats._evidence(fields, arrays)
     assert (settings.method, settings.options["m"], settings.preset) == ("cpes", 2, "fast")
-    assert (settings.readouts, settings.preprocessing.size) == (["descriptors", "tokens-0-left"], 112)
-    assert [(e.label, e.name, [part.shape for part in e.features]) for e in examples] == [
-        ("é", "000.png", [(1, 8, 8), (1, 7, 8)]),
-        ("é", "001.png", [(1, 8, 8), (1, 7, 8)]),
-        ("b", "000.png", [(4, 8, 8), (4, 7, 8)]),
+    assert (settings.features[0].names, settings.preprocessing.size) == (
+        (*format_1.DESCRIPTORS, "tokens-0-left"),
+        112,
+    )
+    assert [
+        (e.label, e.name, len(e.features), e.features["mean"].shape, e.features["tokens-0-left"].shape)
+        for e in evidence.examples
+    ] == [
+        ("é", "000.png", 9, (1, 8), (1, 7, 8)),
+        ("é", "001.png", 9, (1, 8), (1, 7, 8)),
+        ("b", "000.png", 9, (4, 8), (4, 7, 8)),
     ]
-    assert (unknown_above, head["correction.weight"].shape, run) == (1.5, (8, 8), {})
+    assert (fields["unknown_above"], arrays["head.correction.weight"].shape) == (1.5, (8, 8))
+    with pytest.raises(FewsightError, match="needs the backbone it was made with"):  # and so is not damaged
+        Classifier.load(stored, backbone=tiny)

@@ -8,19 +8,9 @@ import pytest
 from pictures import picture, write_classes
 
 from fewsight import Classifier, FewsightError
-from fewsight.classifier import feature_cache
 from fewsight.encoder import choose_hardware
+from fewsight.features import cache as feature_cache
 from fewsight.images import prefetch
-
-
-@pytest.fixture
-def decoded(monkeypatch):
-    """The images that are decoded from here on."""
-    seen, load = [], prefetch.load_pixels
-    monkeypatch.setattr(
-        prefetch, "load_pixels", lambda image, *rest: seen.append(image) or load(image, *rest)
-    )
-    return seen
 
 
 @pytest.fixture
@@ -59,10 +49,10 @@ def test_a_file_that_changes_but_keeps_its_size_and_date_is_not_stale(tiny, exam
 
 def test_a_file_that_changes_while_it_is_read_is_not_kept(tiny, examples, database, tmp_path, monkeypatch):
     classifier, path = Classifier.from_folder(examples, backbone=tiny), tmp_path / "query.png"
-    load = prefetch.load_pixels
+    load = prefetch.load
     picture("a", 9).save(path)
     with monkeypatch.context() as patch:
-        patch.setattr(prefetch, "load_pixels", lambda *given: picture("b", 9).save(path) or load(*given))
+        patch.setattr(prefetch, "load", lambda *given: picture("b", 9).save(path) or load(*given))
         assert classifier.predict(path) == ["b"]
     picture("a", 9).save(path)
     assert classifier.predict(path) == ["a"]
@@ -95,8 +85,8 @@ def test_a_damaged_or_locked_cache_does_not_stop_the_job(tiny, examples, databas
 def test_a_preset_is_saved_and_holds_for_later_examples(tiny, examples, tmp_path, preset, size, copies):
     Classifier.from_folder(examples, backbone=tiny, preset=preset).save(tmp_path / "saved")
     classifier = Classifier.load(tmp_path / "saved").add([picture("c")], "c")
-    assert (classifier.preset, classifier.judge().model.preprocessing.size) == (preset, size)
-    assert {len(example.features[0]) for example in classifier.judge().examples} == {copies}
+    assert (classifier.preset, classifier.fitted().model.preprocessing.size) == (preset, size)
+    assert {len(example.features["pooled"]) for example in classifier.fitted().examples} == {copies}
     assert classifier.predict([picture(kind, 9) for kind in "abc"]).tolist() == list("abc")
 
 
@@ -117,7 +107,9 @@ def test_int8_is_saved_and_gives_the_same_labels_where_it_cannot_be(tasks, tmp_p
     assert capfd.readouterr().out == ""
     chosen = Classifier(preset="fast").fit(examples[::5], range(6)).settings_.precision
     assert chosen == {"bfloat16": "int8", "float32": "float32"}[choose_hardware("cpu").precision]
-    assert Classifier.load(tmp_path / "saved").judge().model.hardware.precision == "int8"
+    assert (
+        Classifier.load(tmp_path / "saved").fitted().model.embedder.extractors[0].hardware.precision == "int8"
+    )
     ours, floats = (
         c.predict_proba(queries)
         for c in (classifier, Classifier.load(tmp_path / "saved", precision="float32"))

@@ -21,7 +21,7 @@ from sklearn.preprocessing import FunctionTransformer
 from fewsight import Classifier, FewsightError, FewsightWarning
 from fewsight.classifier.analysis import measures
 from fewsight.classifier.analysis.explanation import greyed
-from fewsight.classifier.calibration import fitted_sharpness, softmax
+from fewsight.classifier.calibration import fit_inverse_temperature, softmax
 from fewsight.images import load_pixels
 
 
@@ -41,8 +41,8 @@ def test_enough_examples_overrule_the_prior_and_none_leave_it(truth):
     random = np.random.default_rng(0)
     scores = random.normal(0, 0.25, (1500, 4))
     labels = (truth * scores + random.gumbel(size=scores.shape)).argmax(1)
-    assert fitted_sharpness(6.0, scores, labels) == pytest.approx(truth, rel=0.15)
-    assert fitted_sharpness(truth, scores[:0], labels[:0]) == pytest.approx(truth)
+    assert fit_inverse_temperature(6.0, 0.6, scores, labels) == pytest.approx(truth, rel=0.15)
+    assert fit_inverse_temperature(truth, 0.6, scores[:0], labels[:0]) == pytest.approx(truth)
 
 
 @given(right=st.integers(0, 30), wrong=st.integers(1, 30))
@@ -54,11 +54,15 @@ def test_the_interval_is_wilsons(right, wrong):
 def test_reliability_is_scikit_learns():
     random = np.random.default_rng(0)
     confidence = softmax(random.normal(0, 2, (300, 5))).max(1)
-    right = random.random(300) < confidence**2
+    right = random.random(300) < 1.2 - confidence  # too modest in some bins, and too sure in others
     bins = measures.reliability(confidence, right)
     expected = calibration_curve(right, confidence, n_bins=5)
     np.testing.assert_allclose(np.transpose([(b.accuracy, b.confidence) for b in bins]), expected)
-    assert measures.calibration_error(bins) == pytest.approx(np.mean(confidence - right))
+    gaps, counts = np.subtract(*expected), np.histogram(confidence, 5, (0, 1))[0]
+    assert gaps.min() < -0.2 < 0.2 < gaps.max()
+    assert measures.calibration_error(bins) == pytest.approx(
+        np.average(abs(gaps), weights=counts[counts > 0])
+    )
 
 
 def test_real_answers_are_calibrated_and_other_things_are_unknown(tasks):
@@ -207,11 +211,12 @@ def test_heads_adapt_repeatably_and_leave_the_rest_alone(tiny, method, each):
     import torch
 
     state = torch.get_rng_state()
-    first, second = (Classifier(method, tiny).fit(*labelled(each=each, noise=60)).judge() for _ in range(2))
+    first, second = (Classifier(method, tiny).fit(*labelled(each=each, noise=60)).fitted() for _ in range(2))
     neutral = {name: value.detach().numpy() for name, value in first.model.method.head_parameters().items()}
-    assert any(not np.array_equal(first.head[name], neutral[name]) for name in neutral)
-    np.testing.assert_equal(first.head, second.head)
-    assert first.method.vit is first.model.method.vit
+    scorer, again = (each.fit.cascade.careful.scorer for each in (first, second))
+    assert any(not np.array_equal(scorer.head[name], neutral[name]) for name in neutral)
+    np.testing.assert_equal(scorer.head, again.head)
+    assert scorer.method.vit is first.model.method.vit
     assert torch.equal(state, torch.get_rng_state())
 
 

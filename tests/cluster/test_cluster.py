@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 import pytest
 from pictures import write_classes
+from two_backbones import HEADS, load, queries, read_rows, rows_of
 
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 FEWSIGHT = [sys.executable, "-m", "fewsight"]
@@ -289,3 +290,19 @@ def test_a_cpu_head_waits_for_an_autoscaled_gpu_and_names_a_time_out(predict, mo
         _, out, err = finished(process)
     assert "Workers: 2. Cores each: 4. GPUs each: 1." in err
     assert (out.split(), "timed out" in err.splitlines()[-1]) == (["2"], True), err
+
+
+def test_two_backbones_give_the_plain_rows_with_every_head(predict, saved_pairs):
+    jobs = {
+        head: ["predict", str(saved_pairs / f"{head}.fewsight"), str(saved_pairs / "queries")]
+        for head in HEADS
+    }
+    commands = "; ".join(
+        f"{shlex.join([*FEWSIGHT, *job])} -o {head}.jsonl --device cpu --no-cache --cluster $ADDRESS"
+        for head, job in jobs.items()
+    )
+    with started(sys.executable, "-c", BESIDE_A_CLUSTER, commands) as process:
+        _, _, err = finished(process)
+    for head in HEADS:
+        assert Path(f"{head}.jsonl").exists(), err
+        assert read_rows(f"{head}.jsonl") == rows_of(load(saved_pairs, head).classify(queries(saved_pairs)))

@@ -12,6 +12,7 @@ from tiny import write_tiny_vit
 
 from fewsight import FewsightError, FewsightWarning
 from fewsight.encoder import Encoder, all_tokens, choose_hardware, find_backbone
+from fewsight.features import extractor
 from fewsight.features.stored_features import StoredFeatures
 from fewsight.features.token_store import TokenStore
 from fewsight.images import Preprocessing
@@ -124,3 +125,12 @@ fewsight.cli.main()
     cli("cache", "clear", "tokens")
     assert list(empty_cache.rglob("*.npy")) == []
     assert "graphs/" in cli("cache").out
+
+
+def test_a_new_version_of_the_graph_reuses_no_entry(load, encoded, tmp_path, monkeypatch):
+    picture("a").save(path := tmp_path / "a.png")
+    load([path]), load([path])
+    assert len(encoded) == 1
+    monkeypatch.setattr(extractor, "GRAPH_VERSION", extractor.GRAPH_VERSION + 1)
+    load([path])
+    assert (len(encoded), len(stored(tmp_path))) == (2, 2)

@@ -9,8 +9,8 @@ from pictures import picture, snapshot, write_classes
 from PIL import Image
 
 from fewsight import Classifier, FewsightError
-from fewsight.classifier.model import Model
 from fewsight.export import checks, export_onnx
+from fewsight.features import Embedder
 from fewsight.images import Preprocessing, load_pixels
 
 onnx = pytest.importorskip("onnx")
@@ -113,7 +113,7 @@ def refusal(cli, tiny, tmp_path, monkeypatch):
     write_classes(Path("examples"), "ab")
 
     def run(*arguments, source="examples"):
-        monkeypatch.setattr(Model, "encode", lambda *_: pytest.fail("Images were encoded."))
+        monkeypatch.setattr(Embedder, "embed", lambda *_: pytest.fail("Images were encoded."))
         before = snapshot(tmp_path)
         outcome = cli("export", source, "--backbone", tiny, "-o", "model.onnx", *arguments)
         assert (outcome.status, snapshot(tmp_path)) == (2, before)

@@ -28,7 +28,7 @@ def fitted(backbone, method=None, sizes=(2, 3, 6), **settings):
 
 
 def pixels_for(classifier):
-    return np.stack([load_pixels(image, classifier.judge().model.preprocessing) for image in QUERIES])
+    return np.stack([load_pixels(image, classifier.fitted().model.preprocessing) for image in QUERIES])
 
 
 def assert_same_answers(classifier, probabilities, novelty, unknown):
@@ -76,7 +76,7 @@ def test_methods(shallow, tmp_path, method, options):
 )
 def test_the_module_that_is_traced(tiny, method, options):
     classifier = fitted(tiny, method, options=options, unknown_above=0.2)
-    answers = Pipeline(classifier.judge(), 0.2)(torch.from_numpy(pixels_for(classifier)))
+    answers = Pipeline(classifier.fitted())(torch.from_numpy(pixels_for(classifier)))
     assert_same_answers(classifier, *(answer.numpy() for answer in answers))
     assert set(answers[2].tolist()) == {True, False}
 
@@ -88,8 +88,8 @@ def test_a_trained_run_stores_its_last_block_once(cli, tmp_path):
     model = exported_and_checked(classifier, tmp_path)
 
     backbone = sum(array.nbytes for array in load_file(run / "model.safetensors").values())
-    pipeline = Pipeline(classifier.judge(), 1)
-    own = sum(w.nbytes for w in (*pipeline.blend.parameters(), *pipeline.head.absorbed))
+    pipeline = Pipeline(classifier.fitted())
+    own = sum(w.nbytes for w in (*pipeline.constants, *pipeline.tokens.absorbed))
     assert (
         sum(len(weights.raw_data) for weights in model.graph.initializer) < backbone + own + 192 * 192 * 4 / 2
     )

@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from fewsight.errors import FewsightError, FewsightWarning
-from fewsight.images import Example, class_folders, find_images, read_examples
+from fewsight.images import LabelledFile, class_folders, find_images, read_examples
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +51,7 @@ def test_a_missing_path_is_refused_at_once():
 def test_junk_is_never_an_image_or_a_class():
     make("in/a/1.jpg", "in/a/._1.jpg", "in/.DS_Store", "in/a/Thumbs.db", "in/README", "in/a/notes.txt")
     make("in/__MACOSX/a/1.jpg", "in/.ipynb_checkpoints/1.jpg", "in/a/@eaDir/1.jpg")
-    assert read_examples(Path("in")) == [Example(Path("in/a/1.jpg"), "a")]
+    assert read_examples(Path("in")) == [LabelledFile(Path("in/a/1.jpg"), "a")]
 
 
 def test_outputs_are_not_entered_even_by_a_link():
@@ -59,7 +59,7 @@ def test_outputs_are_not_entered_even_by_a_link():
     Path("in/a/link.jpg").symlink_to("../out/2.jpg")
     outputs = [Path("in/out").absolute(), Path("in/a/plot.png"), Path("not-yet")]
     assert found("in", exclude=outputs) == ["in/a/1.jpg"]
-    assert read_examples(Path("in"), outputs) == [Example(Path("in/a/1.jpg"), "a")]
+    assert read_examples(Path("in"), outputs) == [LabelledFile(Path("in/a/1.jpg"), "a")]
 
 
 def test_links_are_followed_once_and_loops_mix_no_classes():

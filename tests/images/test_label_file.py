@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fewsight.errors import FewsightError, FewsightWarning
-from fewsight.images import Example, escape_cell, read_examples, unescape_cell
+from fewsight.images import LabelledFile, escape_cell, read_examples, unescape_cell
 
 A, B = Path("set/img/a.jpg"), Path("set/img/b.jpg")
-BOTH = [Example(A, "héron"), Example(B, "007")]
+BOTH = [LabelledFile(A, "héron"), LabelledFile(B, "007")]
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +46,7 @@ def test_spellings_of_one_table(text):
 
 
 def test_absolute_paths_and_quoted_labels():
-    assert read(f'{A.absolute()},"a, ""b""; c"') == [Example(A.absolute(), 'a, "b"; c')]
+    assert read(f'{A.absolute()},"a, ""b""; c"') == [LabelledFile(A.absolute(), 'a, "b"; c')]
 
 
 @pytest.mark.parametrize(("on_disk", "in_file"), [("NFC", "NFD"), ("NFD", "NFC")])
@@ -69,13 +69,13 @@ def test_our_own_output_reads_back():
         formula = escape_cell("=1+1")
         rows = [[A, formula, "", formula, "x"], ["bad.jpg", "", "empty", "", ""], [B, " b ", "", " b ", "x"]]
         csv.writer(file).writerows([["path", "label", "error", "guess", "confirmed"], *rows])
-    assert read_examples(Path("set/out.csv")) == [Example(A, "=1+1"), Example(B, " b ")]
+    assert read_examples(Path("set/out.csv")) == [LabelledFile(A, "=1+1"), LabelledFile(B, " b ")]
 
 
 def test_a_missing_file_keeps_its_place_and_an_unlabelled_row_is_named():
     with pytest.warns(FewsightWarning, match="lines: 3"):
         examples = read("path,label\nimg/a.jpg,x\nimg/b.jpg,\ngone.jpg,y\n")
-    assert examples == [Example(A, "x"), Example(Path("set/gone.jpg"), "y")]
+    assert examples == [LabelledFile(A, "x"), LabelledFile(Path("set/gone.jpg"), "y")]
 
 
 @pytest.mark.parametrize(

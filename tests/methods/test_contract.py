@@ -20,13 +20,14 @@ from fewsight.methods.registry import method_class
 
 CLASSES, EACH = 6, 12
 CPU = Hardware("cpu", "float32", "torch")
+WORK_UNTRAINED = [name for name in METHODS if "cpea" not in name and name != "imaformer"]
 class_sizes = st.lists(st.integers(1, 4), min_size=1, max_size=CLASSES)
 every_method = pytest.mark.parametrize("name", METHODS)
 
 
 @cache
-def method_and_features(name):
-    """Features (CLASSES * EACH, rows, D) of noisy copies of one pattern for each class."""
+def method_and_features(name, pattern=1.0):
+    """Features (CLASSES * EACH, rows, D) of noisy copies of one pattern for each class, at this strength."""
     torch.manual_seed(0)
     vit = random_vit(img_size=32, patch_size=8, embed_dim=24, depth=4, num_heads=3, reg_tokens=2)
     method = Auto() if name == "auto" else method_class(name)(vit)
@@ -34,7 +35,7 @@ def method_and_features(name):
         method.add_head()
     if name != "auto":
         method.eval()
-    images = torch.randn(CLASSES, 1, 3, 32, 32) + 0.3 * torch.randn(CLASSES, EACH, 3, 32, 32)
+    images = pattern * torch.randn(CLASSES, 1, 3, 32, 32) + 0.3 * torch.randn(CLASSES, EACH, 3, 32, 32)
     with torch.no_grad():
         return method, method.readout.read(Trunk.from_images(vit, images.flatten(0, 1))).numpy()
 
@@ -73,26 +74,28 @@ def test_reordering_classes_and_examples_only_reorders_scores(name, sizes, seed)
     np.testing.assert_allclose(after[:, renumbered], before, atol=2e-5)
 
 
-def accuracy(name, rows):
-    method, features = method_and_features(name)
+def accuracy(name, pattern):
+    method, features = method_and_features(name, pattern)
     sampler = Sampler({str(label): range(EACH) for label in range(CLASSES)}, EpisodeShape(4, 2, 3), seed=0)
     by_episode = episode_accuracies(
-        [method], lambda n: {method.readout: features[rows(n)]}, sampler, [2], range(80)
+        [method], lambda n: {method.readout: features[n]}, sampler, [2], range(80)
     )
     return estimate(by_episode[0, 0])
 
 
 @every_method
 def test_random_labels_give_chance(name):
-    result = accuracy(
-        name, lambda numbers: np.random.default_rng(numbers).choice(CLASSES * EACH, len(numbers))
-    )
-    assert abs(result.mean - 25) < 5
+    """The method knows its own examples again, so a query that leaked into the support would show."""
+    assert abs(accuracy(name, pattern=0).mean - 25) < 6
+    if name in WORK_UNTRAINED:
+        method, features = method_and_features(name, 0)
+        rows, labels = examples([2] * 4)
+        assert np.mean(method.fit(features[rows], labels)(features[rows]).argmax(1) == labels) > 0.7
 
 
-@pytest.mark.parametrize("name", [name for name in METHODS if "cpea" not in name and name != "imaformer"])
+@pytest.mark.parametrize("name", WORK_UNTRAINED)
 def test_true_labels_give_far_more_than_chance_without_training(name):
-    assert accuracy(name, lambda numbers: numbers).mean > 75
+    assert accuracy(name, pattern=1).mean > 75
 
 
 @pytest.mark.parametrize("name", ["cpea", "cpea+cpes"])

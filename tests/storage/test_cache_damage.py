@@ -10,13 +10,13 @@ from random import Random
 
 import numpy as np
 import pytest
-from fewsight.classifier.feature_cache import open_feature_cache
 from pictures import picture
 
 from fewsight import Classifier
 from fewsight.classifier.embedded_run import FILES, unpack_run
 from fewsight.encoder import find_backbone
 from fewsight.episodes.data.converted import converted
+from fewsight.features.cache import open_feature_cache
 from fewsight.features.token_store import TokenFolder
 
 
@@ -41,13 +41,14 @@ def test_a_damaged_database_gives_right_features_or_none_and_is_mended(empty_cac
     def visit():
         """Check what the cache has, and store the rest. Returns how many entries it had."""
         found = 0
-        with open_feature_cache("settings", True) as cache:
+        with open_feature_cache(True) as cache:
             for path, array in features.items():
-                if entry := cache.read(key := cache.key(path)):
-                    assert (entry[0], [a.tobytes() for a in entry[1]]) == (path.name, [array.tobytes()])
+                if entry := cache.read("settings", subject := cache.hashed(path).sha256):
+                    stored = {name: values.tobytes() for name, values in entry[1].items()}
+                    assert (entry[0], stored) == (path.name, {"mean": array.tobytes()})
                     found += 1
                 else:
-                    cache.write(key, path.name, [array])
+                    cache.write("settings", subject, path.name, {"mean": array})
         return found
 
     visit()

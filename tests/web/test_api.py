@@ -22,14 +22,14 @@ MULTIPART = {"Content-Type": "multipart/form-data; boundary=b"}
 @pytest.fixture
 def held_encoder(monkeypatch):
     """Batches wait at the encoder until `go` is set. `sizes` has the size of each."""
-    embed, go, sizes = Labeller.embed, threading.Event(), []
+    embed, go, sizes = Labeller.embed_as_needed, threading.Event(), []
 
     def held(self, images):
         sizes.append(len(images := list(images)))
         assert go.wait(60)
         return embed(self, images)
 
-    monkeypatch.setattr(Labeller, "embed", held)
+    monkeypatch.setattr(Labeller, "embed_as_needed", held)
     yield go, sizes
     go.set()
 

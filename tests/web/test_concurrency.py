@@ -45,7 +45,7 @@ def test_an_unexpected_error_gives_its_cause_and_the_server_goes_on(client, png,
         raise error
 
     with monkeypatch.context() as patch:
-        patch.setattr(Labeller, "embed", fail)
+        patch.setattr(Labeller, "embed_as_needed", fail)
         response = client.predict({"a.png": png("heron")})
     assert (response.status_code, "Content-Security-Policy" in response.headers) == (500, True)
     assert str(error) in response.json()["detail"]
@@ -54,7 +54,7 @@ def test_an_unexpected_error_gives_its_cause_and_the_server_goes_on(client, png,
 
 
 def test_a_request_that_fails_spares_the_others_in_its_batch(client, png, monkeypatch):
-    embed, go, held = Labeller.embed, threading.Event(), threading.Semaphore(0)
+    embed, go, held = Labeller.embed_as_needed, threading.Event(), threading.Semaphore(0)
 
     def fussy(self, images):
         held.release()
@@ -63,7 +63,7 @@ def test_a_request_that_fails_spares_the_others_in_its_batch(client, png, monkey
             raise MemoryError
         return embed(self, images)
 
-    monkeypatch.setattr(Labeller, "embed", fussy)
+    monkeypatch.setattr(Labeller, "embed_as_needed", fussy)
     batcher = client.app.state.batcher
     for _ in range(STREAMS):
         batcher.submit([Upload("first", png("egret"))], 1)

@@ -101,7 +101,9 @@ def test_a_client_that_does_not_read_times_out(impatient, running, send):
 
 
 def test_the_servers_own_slowness_is_not_held_against_the_client(impatient, running, png, monkeypatch):
-    embed = Labeller.embed
-    monkeypatch.setattr(Labeller, "embed", lambda *arguments: time.sleep(4 * BRIEF) or embed(*arguments))
+    embed = Labeller.embed_as_needed
+    monkeypatch.setattr(
+        Labeller, "embed_as_needed", lambda *arguments: time.sleep(4 * BRIEF) or embed(*arguments)
+    )
     response = httpx.post(f"{running.url}api/predict", files={"files": png("heron")}, timeout=PATIENCE)
     assert response.status_code == 200
