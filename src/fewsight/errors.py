@@ -24,6 +24,15 @@ def warn(message: str) -> None:
     warnings.warn(message, FewsightWarning, stacklevel=1 + len(list(inside)))
 
 
+def describe_error(error: BaseException) -> str:
+    """Give an exception's cause for the user. An unexpected one becomes one line that names its type."""
+    if isinstance(error, OSError) and error.filename:
+        return f"{error.filename}: {error.strerror}."
+    if isinstance(error, FewsightError | OSError) and str(error):
+        return str(error)
+    return " ".join("".join(traceback.format_exception_only(error)).split())
+
+
 def check_name(kind: str, name: str, known: Iterable[str]) -> None:
     """Refuse a name that is not known, suggesting the nearest."""
     names = list(known)

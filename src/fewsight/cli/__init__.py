@@ -14,7 +14,7 @@ from typer.core import TyperGroup
 
 from fewsight import __version__
 from fewsight.cli import checking, everyday, exporting, research, serving, training
-from fewsight.errors import FewsightError, FewsightWarning
+from fewsight.errors import FewsightError, FewsightWarning, describe_error
 from fewsight.progress import say
 
 
@@ -101,11 +101,9 @@ def run() -> None:
 
 
 def _cause(error: BaseException) -> str:
-    if isinstance(error, OSError) and error.filename:
-        return f"{error.filename}: {error.strerror}."
-    if isinstance(error, FewsightError | OSError) and str(error):
-        return str(error)
-    described = "".join(traceback.format_exception_only(error)).strip()
+    described = describe_error(error)
+    if isinstance(error, FewsightError | OSError):
+        return described
     if isinstance(error, MemoryError) or "out of memory" in described.lower():
         return f"Out of memory. Close other programs, or try another --device or a smaller job. ({described})"
     return f"{described}\nThis was not expected. Set FEWSIGHT_TRACEBACK=1 to see where it happened."

@@ -3,7 +3,6 @@
 import os
 import pickle
 import socket
-import traceback
 from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -12,7 +11,7 @@ import numpy as np
 
 from fewsight.classifier import Classifier, Prediction
 from fewsight.cluster.attempts import Attempts
-from fewsight.errors import FewsightError
+from fewsight.errors import FewsightError, describe_error
 
 DEATHS_TO_SUSPECT = 2  # one may be chance, such as a machine that is taken away
 KILLS_WORKERS = "it killed a worker twice, by a crash or by using too much memory"
@@ -58,10 +57,8 @@ class Worker:
             with self._attempts.attempt(task.number) as deaths:
                 is_suspect = deaths >= DEATHS_TO_SUSPECT
                 predictions = self._label_one_by_one(task) if is_suspect else self._label(task.paths)
-        except (FewsightError, OSError) as error:
-            return pack(TaskResult(host, [], [], str(error)))
         except Exception as error:
-            return pack(TaskResult(host, [], [], "".join(traceback.format_exception_only(error)).strip()))
+            return pack(TaskResult(host, [], [], describe_error(error)))
         failed = [path for path, prediction in zip(task.paths, predictions, strict=True) if prediction.error]
         return pack(TaskResult(host, predictions, [path for path in failed if not os.access(path, os.R_OK)]))
 

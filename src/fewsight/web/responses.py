@@ -2,7 +2,6 @@
 
 import errno
 import json
-import traceback
 from typing import Any
 
 from fastapi import Request
@@ -10,6 +9,7 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from fewsight.errors import describe_error
 from fewsight.progress import say
 from fewsight.workspace.workspace import NotFound, NotReady
 
@@ -63,6 +63,6 @@ class ReportFailures:
 
 
 def _report_failure(error: Exception) -> AsciiJSON:
-    detail = "The server failed: " + "".join(traceback.format_exception_only(error)).strip()
+    detail = f"The server failed: {describe_error(error)}"
     say(detail)
     return AsciiJSON({"detail": detail}, 500)

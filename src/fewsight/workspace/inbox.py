@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Event
 
 from fewsight.classifier import Prediction
-from fewsight.errors import FewsightError
+from fewsight.errors import FewsightError, describe_error
 from fewsight.features import Embedded
 from fewsight.images import Preprocessing, UnreadableImage
 from fewsight.workspace.folder import File
@@ -79,4 +79,4 @@ class Inbox:
 def _cause(error: BaseException) -> str:
     if isinstance(error, FewsightError):
         return str(error)
-    return f"labelling failed ({type(error).__name__}: {error}); it is tried again after the next edit"
+    return f"labelling failed ({describe_error(error)}); it is tried again after the next edit"

@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 from fewsight.episodes.data.source import Classes, DataSource, Subset, lazy_paths, select_classes
 from fewsight.episodes.data.splits import PARTS, Part
 from fewsight.errors import FewsightError, listing
-from fewsight.images.label_file import read_table
+from fewsight.images.table import read_table
 
 LIST_FOLDERS = (".", "split", "splits", "csv_files")
 IMAGE_FOLDERS = ("images_224", "images", "CUB_200_2011/images")
