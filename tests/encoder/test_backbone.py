@@ -335,3 +335,20 @@ print(ours == type(ours)(HF_HUB_CACHE))
     }
     printed = subprocess.check_output([sys.executable, "-c", script], env=others | {variable: str(tmp_path)})
     assert printed.split() == [b"1535", b"True"]
+
+
+def test_missing_pinned_weights_are_noticed_offline_without_importing_torch(tmp_path):
+    name = "google/siglip2-base-patch16-224"
+    snapshot = tmp_path / f"models--{name.replace('/', '--')}" / "snapshots" / PINS[name].revision
+    snapshot.mkdir(parents=True)
+    (snapshot / "config.json").write_text('{"model_type": "siglip"}')  # left by an interrupted download
+    script = f"""
+import sys
+from fewsight.encoder.hub import BackboneUnavailable, hub_files
+try:
+    hub_files({name!r}, allow_flawed=False)
+except BackboneUnavailable:
+    print("torch" in sys.modules)
+"""
+    offline = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=offline).split() == [b"False"]

@@ -154,7 +154,7 @@ def restore_model(saved: Settings, placement: Placement) -> Model:
         # float32 can be had everywhere, and gives the very same scores.
         exact = replace(hardware, precision="float32")
         hardware = exact if saved.precision == "float32" else _nearest_to(saved.precision, hardware)
-    moved = {find_backbone(place).sha256: place for place in placement.backbones}
+    moved = {find_backbone(place, allow_flawed=True).sha256: place for place in placement.backbones}
     for sha256, place in moved.items():
         if sha256 not in (spec.backbone_sha256 for spec in saved.features):
             raise FewsightError(

@@ -61,12 +61,32 @@ def stated_architecture(source: str | Path, preprocessor: Path | None = None) ->
     else:
         registered = registered_model(source)
         architecture = Architecture(source.partition(".")[0], {}, registered.mean, registered.std)
-        if model := _quick_gelu_variant(architecture.model, registered.tag):
-            raise FewsightError(
-                f"{source} was trained with QuickGELU. Use the backbone {model}.{registered.tag}."
-            )
     empty_vit(architecture)
     return architecture
+
+
+def stated_flaw(source: str | Path) -> str | None:
+    """Say why the model of a timm name or a config.json runs but gives poor features, if it does."""
+    architecture = stated_architecture(source)
+    if isinstance(source, str):
+        tag = registered_model(source).tag
+        if variant := _quick_gelu_variant(architecture.model, tag):
+            return f"{source} was trained with QuickGELU. Use the backbone {variant}.{tag}."
+    elif "architecture" in (settings := read_settings(source)) and "act_layer" not in architecture.arguments:
+        tag = settings.get("pretrained_cfg", settings).get("tag")
+        if variant := _quick_gelu_variant(architecture.model, tag):
+            return f'These weights need QuickGELU. In {source}, set "architecture" to "{variant}".'
+    return norm_flaw(architecture)
+
+
+def norm_flaw(architecture: Architecture) -> str | None:
+    """Say that the model lacks a final norm, if it does."""
+    if not isinstance(empty_vit(architecture).norm, torch.nn.Identity):
+        return None
+    return (
+        "The backbone has no final norm on its tokens, which fewsight needs. Models that were tuned to "
+        "average their patches lack it. Use the weights from before that tuning, or DINOv2."
+    )
 
 
 def _quick_gelu_variant(model: str, tag: str | None) -> str | None:
@@ -84,12 +104,6 @@ def _from_config(config: Path, preprocessor: Path | None) -> Architecture:
             if settings.get("global_pool"):
                 arguments.setdefault("global_pool", settings["global_pool"])
             statistics = settings.get("pretrained_cfg", settings)  # older files are flat
-            if "act_layer" not in arguments and (
-                variant := _quick_gelu_variant(model, statistics.get("tag"))
-            ):
-                raise FewsightError(
-                    f'These weights need QuickGELU. In {config}, set "architecture" to "{variant}".'
-                )
         else:
             model, arguments = GENERIC_VIT, timm_arguments(settings)
             statistics = transformers_statistics(read_settings(preprocessor)) if preprocessor else {}
@@ -189,11 +203,6 @@ def empty_vit(architecture: Architecture, size: int = 224) -> VisionTransformer:
         raise FewsightError(f"The backbone's settings do not describe a valid ViT: {error}") from error
     if not _is_plain(vit):
         raise not_plain
-    if isinstance(vit.norm, torch.nn.Identity):
-        raise FewsightError(
-            "The backbone has no final norm on its tokens, which fewsight needs. Models that were tuned to "
-            "average their patches lack it. Use the weights from before that tuning, or DINOv2."
-        )
     if vit.patch_embed.proj.in_channels != 3:
         raise FewsightError(f"The backbone takes {vit.patch_embed.proj.in_channels} channels, not RGB.")
     if vit.patch_embed.num_patches < 1:

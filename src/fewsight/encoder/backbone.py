@@ -34,6 +34,7 @@ class Backbone:
     sha256: str  # of everything that decides the outputs
     files: ModelFiles
     is_local: bool  # given as a path, not by a hub's name
+    flaw: str | None = None  # why its features are poor, so that it serves only what was saved with it
 
     @property
     def location(self) -> str | Path:
@@ -63,20 +64,26 @@ class _Record(NamedTuple):
     stamps: list[list[int]]
 
 
-def find_backbone(name: str | os.PathLike[str] = DEFAULT_BACKBONE, sha256: str | None = None) -> Backbone:
+def find_backbone(
+    name: str | os.PathLike[str] = DEFAULT_BACKBONE, sha256: str | None = None, *, allow_flawed: bool = False
+) -> Backbone:
     """Find a backbone, downloading it if need be.
 
     sha256: insist on this hash. A local backbone used before on this machine is then found by its base name.
+    allow_flawed: accept a backbone that has a `flaw`, for work that was saved with it. A hash implies this.
     """
     source = _source(name)
     if sha256 is None:
-        return _find(source)
+        found = _find(source, allow_flawed)
+        if found.flaw and not allow_flawed:
+            raise FewsightError(found.flaw)
+        return found
 
     shared_name = os.fspath(name) if isinstance(source, Path) else source
     problems = []
     for candidate in dict.fromkeys([*_earlier_sources(shared_name, sha256), source]):
         try:
-            found = _find(candidate)
+            found = _find(candidate, allow_flawed=True)
         except FewsightError as error:
             problems.append(str(error))
             continue
@@ -128,13 +135,13 @@ def _record_paths(source: Path | str) -> list[Path]:
     return [cache_folder(section) / f"{key}.json" for section in RECORD_SECTIONS]
 
 
-def _find(source: Path | str) -> Backbone:
+def _find(source: Path | str, allow_flawed: bool) -> Backbone:
     paths = _record_paths(source)
     record, spare = map(_read_record, paths)
     if record and record == spare and _is_current(record):
         return record.backbone
     try:
-        record = in_child_process(lambda: _examine(source))  # it imports torch
+        record = in_child_process(lambda: _examine(source, allow_flawed))  # it imports torch
     except OSError as error:
         raise FewsightError(f"Cannot read the backbone {source}: {error}") from error
     for path in paths:
@@ -142,18 +149,30 @@ def _find(source: Path | str) -> Backbone:
     return record.backbone
 
 
-def _examine(source: Path | str) -> _Record:
+def _examine(source: Path | str, allow_flawed: bool) -> _Record:
     if isinstance(source, Path):
         name, files = source.name, local_files(source)
     else:
         from fewsight.encoder.hub import hub_files
 
-        files = hub_files(source)
+        files = hub_files(source, allow_flawed)
         name = files.timm_name or source
     stamps = _stamps(files)  # before hashing, so that a change meanwhile voids the record
-    return _Record(
-        source, Backbone(name, files.weights, _identify(files), files, isinstance(source, Path)), stamps
-    )
+    backbone = Backbone(name, files.weights, _identify(files), files, isinstance(source, Path), _flaw(files))
+    return _Record(source, backbone, stamps)
+
+
+def _flaw(files: ModelFiles) -> str | None:
+    """Say why a backbone's features are poor. A training run is saved work, so it is never refused."""
+    from fewsight.encoder.architecture import implied_architecture, norm_flaw, stated_flaw
+    from fewsight.encoder.checkpoints import read_checkpoint
+
+    if stated_by := files.timm_name or files.config:
+        flaw = stated_flaw(stated_by)
+        return None if flaw and read_provenance(files.weights) else flaw
+    with suppress(FewsightError):  # loading reports a file that cannot be used at all
+        return norm_flaw(implied_architecture(read_checkpoint(files.weights, files.head).state))
+    return None
 
 
 def _identify(files: ModelFiles) -> str:
@@ -197,7 +216,9 @@ def _read_record(path: Path) -> _Record | None:
         files = ModelFiles(**paths, timm_name=timm_name)
         return _Record(
             _recorded_source(fields),
-            Backbone(fields["name"], files.weights, fields["sha256"], files, fields["is_local"]),
+            Backbone(
+                fields["name"], files.weights, fields["sha256"], files, fields["is_local"], fields["flaw"]
+            ),
             fields["stamps"],
         )
     except (ValueError, LookupError, TypeError):  # missing, damaged, or from another version

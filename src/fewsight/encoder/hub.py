@@ -70,13 +70,12 @@ def _hub_cache() -> Path:
     return Path(os.path.expandvars(folder)).expanduser()
 
 
-def hub_files(name: str) -> ModelFiles:
+def hub_files(name: str, allow_flawed: bool) -> ModelFiles:
     """Get the files of "owner/repository" or a timm name. The architecture is checked before the weights."""
-    config = _require(name, CONFIG) if "/" in name else None  # first, so that being offline shows at once
-    from fewsight.encoder.architecture import registered_model, stated_architecture
-
-    if config:
-        stated_architecture(config)
+    if "/" in name:
+        config = _require(name, CONFIG)
+        if name not in PINS:  # those are known to be good, so being offline shows before torch is imported
+            _check_architecture(config, allow_flawed)
         settings = read_settings(config)
         has_text = settings.get("model_type") == "siglip"
         return ModelFiles(
@@ -87,7 +86,9 @@ def hub_files(name: str) -> ModelFiles:
             tokenizer_config=_fetch(name, TOKENIZER_CONFIG) if has_text else None,
         )
 
-    stated_architecture(name)
+    from fewsight.encoder.architecture import registered_model
+
+    _check_architecture(name, allow_flawed)
     registered = registered_model(name)
     if not registered.hf_hub_id:
         raise FewsightError(
@@ -96,6 +97,13 @@ def hub_files(name: str) -> ModelFiles:
     filenames = [registered.hf_hub_filename] if registered.hf_hub_filename else WEIGHTS
     tagged_name = f"{registered.architecture}.{registered.tag}" if registered.tag else name
     return ModelFiles(_require(registered.hf_hub_id, *filenames), timm_name=tagged_name)
+
+
+def _check_architecture(source: str | Path, allow_flawed: bool) -> None:
+    from fewsight.encoder.architecture import stated_flaw
+
+    if (flaw := stated_flaw(source)) and not allow_flawed:
+        raise FewsightError(flaw)
 
 
 def _require(repository: str, *filenames: str) -> Path:
@@ -139,9 +147,7 @@ def _fetch(repository: str, filename: str) -> Path | None:
     try:
         # Asked first and once, since hf_hub_download retries for a long time when there is no network.
         checksum = ""
-        with suppress(
-            hub_errors.RemoteEntryNotFoundError
-        ):  # the download then notes the absence in the cache
+        with suppress(hub_errors.RemoteEntryNotFoundError):  # the download then caches the absence
             url = hub.hf_hub_url(repository, filename, revision=revision)
             listed = hub.get_hf_file_metadata(url, timeout=SECONDS_TO_ANSWER)
             checksum = listed.etag or ""
