@@ -105,6 +105,17 @@ def one_blas_thread(enabled: bool = True) -> Iterator[None]:
 
 
 @contextmanager
+def limit_torch_threads() -> Iterator[None]:
+    """Run torch on no more threads than `thread_limit`. By itself, it ignores a container's quota."""
+    with ExitStack() as stack:
+        torch, most = imported_torch(), thread_limit()
+        if torch and most and (usual := torch.get_num_threads()) > most:
+            stack.callback(torch.set_num_threads, usual)
+            torch.set_num_threads(most)
+        yield
+
+
+@contextmanager
 def beside_the_encoder() -> Iterator[None]:
     """Score on few threads, in NumPy and in torch, while the encoder has every core."""
     with one_blas_thread(), ExitStack() as stack:

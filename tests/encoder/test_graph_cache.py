@@ -73,3 +73,8 @@ def test_int8_covers_the_blocks_linear_layers_but_for_the_loudest(tmp_path):
     model = convert_vision(backbone, 224, [all_tokens(0)], int8=True, may_saturate=False)
     matrices = [op for op in model.get_ops() if op.get_type_name() == "Constant" and len(op.shape) == 2]
     assert sum(op.data.dtype == np.int8 and min(op.shape) > 1 for op in matrices) == 4 * 4 - 1
+
+
+def test_no_library_warning_comes_out_of_compiling(tiny, empty_cache, recwarn):
+    encoder(tiny, "int8")
+    assert [str(warning.message) for warning in recwarn] == []

@@ -1,12 +1,15 @@
 """Devices that are chosen or refused, from what torch and OpenVINO report of them."""
 
+from functools import partial
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
 
 from fewsight import FewsightError, FewsightWarning
 from fewsight.encoder import choose_hardware, compiled, hardware
+from fewsight.encoder.eager import EagerRuntime
 
 PASCAL, TURING, ADA, FUTURE = (6, 1), (7, 5), (8, 9), (13, 0)
 
@@ -67,3 +70,16 @@ def test_a_cpu_that_only_converts_bfloat16_computes_in_float32(monkeypatch, pref
         compiled, "_core", lambda: SimpleNamespace(get_property=lambda _, name: reports[name])
     )
     assert choose_hardware("cpu").precision == precision
+
+
+def test_torch_encodes_within_the_thread_limit_and_gets_its_threads_back(monkeypatch, request):
+    class CountThreads(torch.nn.Module):
+        def forward(self, pixels):
+            return [torch.full((len(pixels), 1), torch.get_num_threads())]
+
+    request.addfinalizer(partial(torch.set_num_threads, torch.get_num_threads()))
+    torch.set_num_threads(3)
+    monkeypatch.setenv("FEWSIGHT_THREADS", "2")
+    runtime = EagerRuntime(CountThreads(), hardware.Hardware("cpu", "float32", "torch"))
+    ((threads,),) = runtime.run([np.zeros((8, 8, 3), np.uint8)])
+    assert (threads.item(), torch.get_num_threads()) == (2, 3)

@@ -4,10 +4,11 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 from collections.abc import Callable
 from typing import TypeVar
 
-from fewsight.errors import FewsightError
+from fewsight.errors import FewsightError, warn
 
 T = TypeVar("T")
 
@@ -23,6 +24,8 @@ _serve()
 def in_child_process(work: Callable[[], T]) -> T:
     """Call `work` in a new Python process, and return its result or raise its FewsightError.
 
+    Its warnings are issued here, so that they obey the caller's filters.
+
     It is called here if torch is already imported, as a child would then save little. It is also called
     here if the child fails in any other way, so it must be safe to repeat.
     """
@@ -35,9 +38,11 @@ def in_child_process(work: Callable[[], T]) -> T:
         done = subprocess.run(
             [sys.executable, "-P", "-c", _START], input=request, stdout=subprocess.PIPE, check=True
         )
-        result = pickle.loads(done.stdout)
+        result, messages = pickle.loads(done.stdout)
     except (OSError, TypeError, EOFError, pickle.PickleError, subprocess.CalledProcessError):
         return work()
+    for message in messages:
+        warn(message)
     if isinstance(result, FewsightError):
         raise result
     return result
@@ -47,12 +52,13 @@ def _serve() -> None:
     answer = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # what a library prints must not mix with the answer
     try:
-        result = pickle.load(sys.stdin.buffer)()
+        with warnings.catch_warnings(record=True) as caught:
+            result = pickle.load(sys.stdin.buffer)()
     except FewsightError as error:
         result = error
     except (Exception, KeyboardInterrupt):  # the parent meets it too, and reports it
         sys.exit(1)
     with answer:
-        pickle.dump(result, answer)
+        pickle.dump((result, [str(warning.message) for warning in caught]), answer)
     sys.stderr.flush()
     os._exit(0)  # unloading torch takes a second

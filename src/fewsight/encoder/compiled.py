@@ -3,6 +3,7 @@
 import hashlib
 import platform
 import tempfile
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -48,8 +49,15 @@ def cpu_has_bfloat16() -> bool:
 
 
 class GraphSource(NamedTuple):
+    """How to make a graph that is not in the cache."""
+
     convert: Callable[[], ov.Model]  # needs torch
     narrow: Callable[[np.ndarray], ov.Node] | None  # how to store the matrices, if not in float32
+
+    def convert_quietly(self) -> ov.Model:
+        """Convert without the warnings of torch, OpenVINO and NNCF, on which a user cannot act."""
+        with warnings.catch_warnings(action="ignore"):
+            return self.convert()
 
 
 class CompiledGraph:
@@ -97,10 +105,12 @@ class CompiledGraph:
         # OpenVINO reports a full disk as a RuntimeError.
         with suppress(OSError, RuntimeError), tempfile.TemporaryDirectory() as folder:
             converted = Path(folder) / "model.xml"
-            in_child_process(lambda: ov.save_model(source.convert(), converted, compress_to_fp16=False))
+            in_child_process(
+                lambda: ov.save_model(source.convert_quietly(), converted, compress_to_fp16=False)
+            )
             in_child_process(lambda: _store(_core().read_model(converted), source, path, settings))
         if not self._load(path, settings):  # it could not be stored
-            self._model = _compiled(source.convert(), source, settings)
+            self._model = _compiled(source.convert_quietly(), source, settings)
 
     def run(self, images: Iterable[np.ndarray | None]) -> Iterator[list[np.ndarray] | None]:
         running: deque[ov.InferRequest | None] = deque()

@@ -8,6 +8,7 @@ import torch
 
 from fewsight.encoder.hardware import Hardware
 from fewsight.streams import batched, with_gaps
+from fewsight.threads import limit_torch_threads
 
 
 class _Started(NamedTuple):
@@ -39,7 +40,7 @@ class EagerRuntime:
             return _Started(batch, [], None)
         on_cuda = device.startswith("cuda")
         pixels = torch.from_numpy(np.stack([pixels for pixels in batch if pixels is not None]))
-        with torch.inference_mode(), self._hardware.autocast(encoding=True):
+        with limit_torch_threads(), torch.inference_mode(), self._hardware.autocast(encoding=True):
             outputs = self._graph(
                 (pixels.pin_memory() if on_cuda else pixels).to(device, non_blocking=on_cuda)
             )
