@@ -15,6 +15,7 @@ from fewsight.encoder import (
     DEFAULT_BACKBONE,
     Encoder,
     Hardware,
+    Readout,
     all_tokens,
     choose_hardware,
     find_backbone,
@@ -22,8 +23,8 @@ from fewsight.encoder import (
 )
 from fewsight.encoder.vit import load_network
 from fewsight.images import Preprocessing, load_pixels
-from fewsight.methods.auto import Auto
 from fewsight.methods.cpes import Cpes
+from fewsight.methods.descriptors import DESCRIPTORS, descriptor_readout
 
 COMPILED, EAGER = Hardware("cpu", "float32", "openvino"), Hardware("cpu", "float32", "torch")
 
@@ -37,13 +38,16 @@ def test_compiled_and_eager_agree_on_every_readout_and_keep_order_past_bad_image
     early = [
         Cpes(vit, depth=2, ranking=ranking).readout for ranking in ("cosine", "manhattan", "euclidean", "dot")
     ]
-    readouts = [all_tokens(1), all_tokens(0), Auto().readout, *early]
-    images = [b"not an image" if number in (0, 7, 8, 20) else picture(number) for number in range(21)]
-    for image, *pair in zip(
-        images, *(encode(tiny, readouts, w, images) for w in (COMPILED, EAGER)), strict=True
-    ):
-        assert [len(result.features) for result in pair] == [0 if isinstance(image, bytes) else 7] * 2
-        for compiled, eager in zip(pair[0].features, pair[1].features, strict=True):
+    readouts = [all_tokens(1), all_tokens(0), descriptor_readout(DESCRIPTORS), *early]
+    gaps = (0, 7, 8, 20)
+    images = [None if n in gaps else load_pixels(picture(n), Preprocessing()) for n in range(21)]
+    runs = [Encoder(find_backbone(tiny), 224, readouts, where).run(images) for where in (COMPILED, EAGER)]
+    for image, *pair in zip(images, *runs, strict=True):
+        if image is None:
+            assert pair == [None, None]
+            continue
+        assert len(pair[0]) == len(readouts)
+        for compiled, eager in zip(*pair, strict=True):
             np.testing.assert_allclose(compiled, eager, atol=1e-4)
 
 
@@ -54,15 +58,14 @@ def test_the_compiled_default_matches_timm_on_real_images(tasks):
     images = (pixels - timm.data.IMAGENET_DEFAULT_MEAN) / timm.data.IMAGENET_DEFAULT_STD
     with torch.no_grad():
         expected = vit(torch.from_numpy(images).permute(0, 3, 1, 2).float())
-    found = [
-        image.features[0][0] for image in encode(DEFAULT_BACKBONE, [Auto().readout], choose_hardware(), paths)
-    ]
+    pooled = Readout("pooled", lambda trunk: trunk.pooled()[:, None])
+    found = [outputs[0][0] for outputs in encode(DEFAULT_BACKBONE, [pooled], choose_hardware(), paths)]
     assert torch.cosine_similarity(torch.tensor(np.array(found)), expected).min() >= 0.999
 
 
 def test_changed_weights_and_a_damaged_graph_are_compiled_again(tmp_path, empty_cache):
     def features(where):
-        return encode(tmp_path, [all_tokens(0)], where, [picture("a")])[0].features[0]
+        return encode(tmp_path, [all_tokens(0)], where, [picture("a")])[0][0]
 
     write_tiny_vit(tmp_path, seed=1)
     first = features(COMPILED)
@@ -74,6 +77,7 @@ def test_changed_weights_and_a_damaged_graph_are_compiled_again(tmp_path, empty_
     np.testing.assert_allclose(features(COMPILED), features(EAGER), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_a_warm_default_run_imports_no_torch_and_opens_no_socket(tmp_path):
     examples = write_classes(tmp_path / "examples", "ab")
     script = f"""
