@@ -104,7 +104,7 @@ def test_a_killed_run_and_two_at_once_give_the_same_number(cli, tiny, tmp_path, 
 
     die_while_writing = """
 import itertools, os, fewsight.cli
-from fewsight import cache_entries
+from fewsight.storage import cache_entries
 calls, checksum = itertools.count(), cache_entries.checksum
 def dying(key, content):
     if key.endswith(b".npy") and next(calls) == 50:

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fewsight.cache_entries import writing_to_cache
 from fewsight.encoder import Backbone, find_backbone
 from fewsight.encoder.model_files import CONFIG, WEIGHTS
 from fewsight.encoder.provenance import read_provenance
-from fewsight.partial_files import remove_leftovers
 from fewsight.storage import cache_folder
+from fewsight.storage.cache_entries import writing_to_cache
+from fewsight.storage.partial_files import remove_leftovers
 
 FILES = (CONFIG, WEIGHTS[0])
 

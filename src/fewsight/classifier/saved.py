@@ -15,9 +15,9 @@ from fewsight.classifier.fitted import Fitted
 from fewsight.classifier.formats import FORMAT_VERSION, pack, unpack
 from fewsight.classifier.model import Placement
 from fewsight.errors import FewsightError
-from fewsight.locks import holding, lock_for
 from fewsight.progress import say
 from fewsight.storage import atomic_write, link_target
+from fewsight.storage.locks import holding, lock_for
 
 SUFFIX = ".fewsight"
 # It holds "VERSION CHECKSUM JSON". Several keys would be written in any order, and equal files would differ.

@@ -87,8 +87,8 @@ def cache(
     ] = None,
 ) -> None:
     """List or clear stored features and tokens, compiled graphs and converted data sets."""
-    from fewsight.cache import clear_cache, list_cache
     from fewsight.storage import cache_folder
+    from fewsight.storage.cache import clear_cache, list_cache
 
     check_name("action", action, ["list", "clear"])
     if action == "clear":

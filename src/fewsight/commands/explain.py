@@ -9,11 +9,11 @@ from fewsight.commands.predict import listed_images
 from fewsight.commands.sources import open_for
 from fewsight.errors import FewsightError, warn
 from fewsight.figures.explanation import as_png, caption, explanation_figure
-from fewsight.file_names import with_number
 from fewsight.images import OUTPUT_MARKER, UnreadableImage
 from fewsight.images.finding import holds_only_output
 from fewsight.progress import say, track
 from fewsight.storage import atomic_write
+from fewsight.storage.file_names import with_number
 
 
 def explain_files(

@@ -10,16 +10,16 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from fewsight.cache_entries import checksum
 from fewsight.classifier.classifier import Classifier
 from fewsight.classifier.formats import pack
 from fewsight.classifier.prediction import COLUMNS, Prediction
 from fewsight.classifier.saved import checksum_of
 from fewsight.errors import FewsightError
-from fewsight.locks import holding, lock_for
 from fewsight.progress import say
-from fewsight.stamps import file_stamp
 from fewsight.storage import PRIVATE, copy_permissions, link_target
+from fewsight.storage.cache_entries import checksum
+from fewsight.storage.locks import holding, lock_for
+from fewsight.storage.stamps import file_stamp
 
 _START_OF_RECORD = b'{"key": "'
 _BEFORE_CHECKSUM = b', "checksum": "'

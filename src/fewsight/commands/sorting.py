@@ -8,11 +8,11 @@ from pathlib import Path
 
 from fewsight.classifier.prediction import Prediction
 from fewsight.errors import FewsightError
-from fewsight.file_names import numbered_paths
 from fewsight.images import OUTPUT_MARKER, UNKNOWN_FOLDER, UnreadableImage, content_hash
 from fewsight.images.finding import holds_only_output
-from fewsight.partial_files import WORK_FILE, remove_leftovers
 from fewsight.storage import copy_new
+from fewsight.storage.file_names import numbered_paths
+from fewsight.storage.partial_files import WORK_FILE, remove_leftovers
 
 # What would leave the folder, hide it, or fail on Windows.
 _UNSAFE = re.compile(

@@ -13,14 +13,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fewsight.cache_entries import read_entry, write_entry
 from fewsight.encoder.child_process import in_child_process
 from fewsight.encoder.model_files import ModelFiles, is_local, local_files
 from fewsight.encoder.provenance import CHECKPOINT, Provenance, read_provenance
 from fewsight.errors import FewsightError, warn
 from fewsight.images import Preprocessing
-from fewsight.stamps import file_stamp
 from fewsight.storage import cache_folder, cache_root
+from fewsight.storage.cache_entries import read_entry, write_entry
+from fewsight.storage.stamps import file_stamp
 
 DEFAULT_BACKBONE = "vit_small_patch14_reg4_dinov2.lvd142m"
 # Each record is kept twice, as nothing else tells a saved classifier where a local backbone lies.

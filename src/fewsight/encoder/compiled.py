@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 from filelock import FileLock
 
-from fewsight.cache_entries import read_entry, write_entry
 from fewsight.encoder.backbone import Backbone
 from fewsight.encoder.child_process import in_child_process
 from fewsight.encoder.lean_openvino import ov
@@ -22,6 +21,7 @@ from fewsight.encoder.narrow_weights import as_bfloat16, as_int8, narrow_weights
 from fewsight.encoder.readout import GRAPH_VERSION, Readout
 from fewsight.progress import working
 from fewsight.storage import cache_folder
+from fewsight.storage.cache_entries import read_entry, write_entry
 from fewsight.threads import thread_limit
 
 # Inputs that need no work and wait behind one that does. They let an earlier stage run on meanwhile.

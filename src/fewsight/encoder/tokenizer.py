@@ -14,11 +14,11 @@ import numpy as np
 import safetensors.numpy
 from tokenizers import Tokenizer
 
-from fewsight.cache_entries import read_entry, write_entry
 from fewsight.encoder.child_process import in_child_process
 from fewsight.encoder.model_files import ModelFiles, read_settings
 from fewsight.errors import FewsightError
 from fewsight.storage import cache_folder
+from fewsight.storage.cache_entries import read_entry, write_entry
 
 LARGE_FILE = 4_000_000  # bytes; a smaller tokenizer loads whole in a tenth of a second
 BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]

@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from safetensors.numpy import load, save
 
-from fewsight.cache_entries import checksum, verified
 from fewsight.images import ImageInput, UnreadableImage, content_hash, path_of
-from fewsight.partial_files import remove
-from fewsight.stamps import Stamp, file_stamp
 from fewsight.storage import PRIVATE, cache_folder
+from fewsight.storage.cache_entries import checksum, verified
+from fewsight.storage.partial_files import remove
+from fewsight.storage.stamps import Stamp, file_stamp
 
 ENTRY_FORMAT = 3  # part of the key, so that entries in another format are never met
 MOST_BYTES = 1 << 30

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewsight.cache_entries import CHECKSUM_BYTES, read_entry, write_entry
 from fewsight.features.extractor import FeatureSpec
-from fewsight.partial_files import WORK_FILE, partial_file, remove, remove_leftovers
 from fewsight.storage import DEFAULT_CACHE_GB, cache_folder
+from fewsight.storage.cache_entries import CHECKSUM_BYTES, read_entry, write_entry
+from fewsight.storage.partial_files import WORK_FILE, partial_file, remove, remove_leftovers
 
 HEADER_BYTES = 128  # of a .npy file with few dimensions
 BYTES_BESIDE_TOKENS = HEADER_BYTES + CHECKSUM_BYTES

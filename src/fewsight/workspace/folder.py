@@ -11,7 +11,7 @@ from typing import NamedTuple
 from fewsight.images import UNKNOWN_FOLDER
 from fewsight.images.finding import Finder, real_path
 from fewsight.images.masks import find_masks
-from fewsight.stamps import file_stamp
+from fewsight.storage.stamps import file_stamp
 from fewsight.workspace.names import INBOX, NAMESAKES, shown_name
 
 TRASH = Path(".fewsight/trash")

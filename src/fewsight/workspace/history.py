@@ -10,8 +10,8 @@ from itertools import chain
 from pathlib import Path
 
 from fewsight.errors import FewsightError
-from fewsight.partial_files import WORK_FILE, remove_leftovers
 from fewsight.storage import atomic_write
+from fewsight.storage.partial_files import WORK_FILE, remove_leftovers
 from fewsight.workspace.names import INBOX, free_path
 
 RECORD = "edit.json"

@@ -5,8 +5,8 @@ from pathlib import Path, PurePath
 
 from fewsight.commands.sorting import folder_name
 from fewsight.errors import FewsightError
-from fewsight.file_names import first_free, numbered_paths, with_number
 from fewsight.images.finding import is_junk
+from fewsight.storage.file_names import first_free, numbered_paths, with_number
 
 MOST_BYTES = 200  # file systems allow 255, and a name may yet gain a number and a suffix
 MOST_LEVELS = 4

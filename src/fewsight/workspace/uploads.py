@@ -5,10 +5,10 @@ from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from fewsight.file_names import numbered_paths
 from fewsight.images import Preprocessing, UnreadableImage, formats, load_pixels, stored_size
 from fewsight.images.finding import is_junk
 from fewsight.images.opening import TOO_LARGE
+from fewsight.storage.file_names import numbered_paths
 from fewsight.workspace.names import numbered, path_parts, safe_path
 
 

@@ -12,13 +12,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fewsight.cache_entries import read_entry, write_entry, writing_to_cache
 from fewsight.episodes.data.source import Classes, LazyImages
 from fewsight.errors import FewsightError
-from fewsight.locks import holding, lock_for
 from fewsight.progress import working
-from fewsight.stamps import file_stamp
 from fewsight.storage import cache_folder, check_free_space
+from fewsight.storage.cache_entries import read_entry, write_entry, writing_to_cache
+from fewsight.storage.locks import holding, lock_for
+from fewsight.storage.stamps import file_stamp
 
 # Raise this whenever a reader would now store other bytes or names for the same source.
 FORMAT_VERSION = 2

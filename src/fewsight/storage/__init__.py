@@ -11,10 +11,10 @@ from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from fewsight.errors import FewsightError
-from fewsight.file_names import first_free, numbered_paths, with_tag
-from fewsight.locks import holding, lock_for
-from fewsight.partial_files import partial_file, remove_leftovers
 from fewsight.progress import say
+from fewsight.storage.file_names import first_free, numbered_paths, with_tag
+from fewsight.storage.locks import holding, lock_for
+from fewsight.storage.partial_files import partial_file, remove_leftovers
 
 DEFAULT_CACHE_GB = 20.0  # the cap on stored tokens
 PRIVATE = 0o600

@@ -11,8 +11,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from fewsight.partial_files import partial_file, remove
 from fewsight.storage import cache_root
+from fewsight.storage.partial_files import partial_file, remove
 
 Bytes = bytes | bytearray | memoryview
 CHECKSUM_BYTES = 4

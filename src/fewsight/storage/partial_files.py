@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from fewsight.locks import holding
+from fewsight.storage.locks import holding
 
 WORK_FILE = re.compile(r"\.[0-9a-f]{16}\.(partial|lock)")
 NAMES_LISTED_PER_WRITE = 100  # on average, so that filling a folder takes linear time

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fewsight.errors import check_name
-from fewsight.partial_files import WORK_FILE, remove
 from fewsight.storage import cache_folder
+from fewsight.storage.partial_files import WORK_FILE, remove
 
 SECTIONS = ("features", "tokens", "graphs", "datasets", "runs")
 
