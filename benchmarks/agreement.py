@@ -21,7 +21,7 @@ from server import serving
 from fewsight import Classifier
 from fewsight.images import load_pixels
 
-IMAGES = 100  # of each task
+IMAGES = 50  # of each task
 
 
 def probabilities(task: Path, scratch: Path) -> dict[str, np.ndarray]:
@@ -29,7 +29,7 @@ def probabilities(task: Path, scratch: Path) -> dict[str, np.ndarray]:
 
     rest = copy_examples(task, scratch / "examples")
     paths, saved = rest[:: max(1, len(rest) // IMAGES)][:IMAGES], scratch / "saved.fewsight"
-    classifier = Classifier.from_folder(scratch / "examples", cache=False)
+    classifier = Classifier.from_folder(scratch / "examples", unlabelled=rest[1::2], cache=False)
     classifier.save(saved)
     classes = classifier.classes_.tolist()
 
@@ -51,7 +51,7 @@ def probabilities(task: Path, scratch: Path) -> dict[str, np.ndarray]:
         found["HTTP"] = table(httpx.post(url, files=files, timeout=None, trust_env=False).json())
     measure(*FEWSIGHT, "export", saved, "-o", scratch / "model.onnx")
     session = onnxruntime.InferenceSession(scratch / "model.onnx")
-    pixels = (load_pixels(path, classifier.judge().model.preprocessing)[None] for path in paths)
+    pixels = (load_pixels(path, classifier.settings_.preprocessing)[None] for path in paths)
     return found | {"ONNX": np.concatenate([session.run(None, {"pixels": each})[0] for each in pixels])}
 
 

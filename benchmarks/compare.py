@@ -25,13 +25,15 @@ AVX2_ONLY = {
 Command = Sequence[object]
 
 
-def main(tasks: Path, count: int, photos: int, environment: Mapping[str, str], scratch: Path) -> None:
+def main(
+    tasks: Path, counts: Sequence[int], photos: int, environment: Mapping[str, str], scratch: Path
+) -> None:
     examples, images, output = scratch / "examples", all_images(tasks), scratch / "labels.csv"
     copy_examples(max(tasks.iterdir()), examples)
     rows: list[list[object]] = [["Job", "", "Seconds", "Times faster", "Peak MB"]]
 
-    def rival(folder: Path) -> Command:
-        return (sys.executable, Path(__file__).with_name("rival.py"), examples, folder, output)
+    def rival(folder: Path, *options: str) -> Command:
+        return (sys.executable, Path(__file__).with_name("rival.py"), examples, folder, output, *options)
 
     def ours(folder: Path, *options: object, source: Path = examples) -> Command:
         return (*FEWSIGHT, "predict", source, folder, "-o", output, *options)
@@ -39,6 +41,8 @@ def main(tasks: Path, count: int, photos: int, environment: Mapping[str, str], s
     def race(job: str, commands: Mapping[str, Command], repeats: int = 1) -> None:
         runs: dict[str, list[Cost]] = defaultdict(list)
         for name in [*commands] * repeats:
+            if "first run" in name and runs[name]:
+                continue  # once is enough
             output.unlink(missing_ok=True)
             if "again" not in name:
                 forget_features(scratch / "cache")
@@ -47,7 +51,7 @@ def main(tasks: Path, count: int, photos: int, environment: Mapping[str, str], s
             runs[name].append(
                 measure(*commands[name], FEWSIGHT_CACHE=str(cache), HF_HUB_OFFLINE="1", **environment)
             )
-        costs = {name: sorted(each)[repeats // 2] for name, each in runs.items()}
+        costs = {name: sorted(each)[len(each) // 2] for name, each in runs.items()}
         for name, (seconds, megabytes) in costs.items():
             rows.append(
                 [job, name, f"{seconds:.2f}", f"{costs[RIVAL].seconds / seconds:.1f}", f"{megabytes:.0f}"]
@@ -63,23 +67,23 @@ def main(tasks: Path, count: int, photos: int, environment: Mapping[str, str], s
         return {RIVAL: rival(folder), "fast": ours(folder, "--preset", "fast"), "balanced": ours(folder)}
 
     starts = {"balanced, first run ever": ours(few), "`--help`": (*FEWSIGHT, "--help")}
-    race("20 images", usual(few) | starts, repeats=3)
-    many = copy_images(images, count, scratch / "many")
-    race(
-        f"{count:,} images",
-        usual(many) | {"balanced, again": ours(many), "best, saved": ours(many, source=best)},
-    )
-    race(
-        f"{photos} 12-megapixel photos",
-        usual(resized_images(images, (4032, 3024), photos, scratch / "photos")),
-    )
+    race("20 images", usual(few) | {"The strong rival": rival(few, "--strong")} | starts, repeats=3)
+    for count in counts:
+        many = copy_images(images, count, scratch / str(count))
+        more = {"balanced, again": ours(many), "best, saved": ours(many, source=best)}
+        race(f"{count:,} images", usual(many) | (more if count == min(counts) else {}))
+    if photos:
+        race(
+            f"{photos} 12-megapixel photos",
+            usual(resized_images(images, (4032, 3024), photos, scratch / "photos")),
+        )
     print_table(f"Whole process, with {len(list(examples.glob('*/*')))} examples", rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path, metavar="TASKS")
-    parser.add_argument("--images", type=int, default=2000)
+    parser.add_argument("--images", type=int, nargs="*", default=[2000, 10_000])
     parser.add_argument("--photos", type=int, default=200)
     parser.add_argument("--avx2", action="store_true", help="switch AVX-512 and bfloat16 off")
     arguments = parser.parse_args()

@@ -14,7 +14,7 @@ from processes import FEWSIGHT, chosen_parts, measure, print_table
 from server import form, send_all, serving
 
 from fewsight import Classifier
-from fewsight.encoder import Encoder, all_tokens
+from fewsight.encoder import DEFAULT_BACKBONE, Encoder, all_tokens
 from fewsight.features.presets import PRESETS
 from fewsight.methods import METHODS
 
@@ -81,33 +81,32 @@ def sizes(images: list[Path], scratch: Path) -> None:
 
 def examples(images: list[Path], scratch: Path) -> None:
     rows: list[list[object]] = [
-        ["Classes", "Examples each", "Encode", "Fit", "`evaluate`", "`save`", "`load`"]
+        ["Classes", "Examples each", "`fit`", "Of that, the heads", "`evaluate`", "`save`", "`load`"]
     ]
     rows[0] += ["`add` one", "100 images", "`explain`", "`suggest` from 100"]
     saved, queries = scratch / "saved.fewsight", images[-100:]
     for classes, each in ((2, 1), (2, 20), (2, 200), (20, 200), (100, 5), (1000, 5)):
         paths = sorted(cropped_classes(images, classes, each, scratch / f"{classes}-{each}").glob("*/*"))
         classifier = Classifier(cache=False).fit(queries[:2], [0, 1])  # opens the encoder
-        times = [
-            seconds(classifier.fit, paths, [path.parent.name for path in paths]),
-            seconds(classifier.judge),
-        ]
+        times = [seconds(classifier.fit, paths, [path.parent.name for path in paths])]
+        times += [seconds(classifier.fitted().model.fit, classifier.fitted().evidence)]
         times += [seconds(classifier.evaluate), seconds(classifier.save, saved)]
-        times += [seconds(lambda: Classifier.load(saved).judge())]
-        times += [seconds(lambda edited=classifier: edited.add(queries[0], "0").judge())]
+        times += [seconds(Classifier.load, saved)]
+        times += [seconds(classifier.add, queries[0], "0")]
         times += [seconds(classifier.predict, queries), seconds(classifier.explain, queries[1])]
         times += [seconds(classifier.suggest, queries)]
         rows.append([f"{classes:,}", each, *(f"{each:.2f}" for each in times)])
-    print_table("Seconds in Python with the defaults. `load` and `add` include the fit that follows.", rows)
+    print_table("Seconds in Python with the defaults.", rows)
 
 
 def heads(images: list[Path], scratch: Path) -> None:
     folder, queries = cropped_classes(images, 20, 5, scratch / "examples"), images[-400:]
     rows: list[list[object]] = [["", "Images a second", "The encoder alone", "Share"]]
     for name in ("auto", "imaformer", "cpes"):
-        classifier = Classifier.from_folder(folder, method=name, cache=False)
-        model = classifier.judge().model
-        bare = Encoder(model.backbone, model.preprocessing.size, [all_tokens(0)], model.hardware)
+        classifier = Classifier.from_folder(folder, method=name, backbone=DEFAULT_BACKBONE, cache=False)
+        model = classifier.fitted().model
+        (extractor,) = model.embedder.extractors
+        bare = Encoder(extractor.backbone, extractor.size, [all_tokens(0)], extractor.hardware)
         runs = [
             (
                 seconds(classifier.predict, queries),
@@ -123,7 +122,7 @@ def heads(images: list[Path], scratch: Path) -> None:
     vit = model.method.vit
     tokens, width = vit.patch_embed.num_patches + vit.num_prefix_tokens, vit.embed_dim
     operations = len(vit.blocks) * tokens * (24 * width**2 + 4 * tokens * width)
-    square = torch.randn(3072, 3072).to(getattr(torch, model.hardware.precision))
+    square = torch.randn(3072, 3072).to(getattr(torch, extractor.hardware.precision))
     peak = 2 * len(square) ** 3 / min(seconds(torch.mm, square, square) for _ in range(10))
     print_table("Labelling with 20 classes", rows)
     print(
@@ -132,7 +131,7 @@ def heads(images: list[Path], scratch: Path) -> None:
 
 
 if __name__ == "__main__":
-    tasks, parts = chosen_parts(__doc__, interfaces, sizes, examples, heads)
+    arguments, parts = chosen_parts(__doc__, interfaces, sizes, examples, heads)
     for part in parts:
         with TemporaryDirectory() as temporary:
-            part(all_images(tasks), Path(temporary))
+            part(all_images(arguments.tasks), Path(temporary))

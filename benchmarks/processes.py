@@ -42,12 +42,14 @@ def print_table(title: str, rows: list[list[object]]) -> None:
 
 
 def chosen_parts(
-    description: str | None, *parts: Callable[..., Any]
-) -> tuple[Path, list[Callable[..., Any]]]:
-    """The command line of a benchmark in parts: its folder of tasks, and the parts to run."""
+    description: str | None, *parts: Callable[..., Any], **files: str
+) -> tuple[argparse.Namespace, list[Callable[..., Any]]]:
+    """Parse the command line of a benchmark in parts. files: the help of each option that names a file."""
     by_name = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("tasks", type=Path, metavar="TASKS")
     parser.add_argument("--only", choices=by_name, nargs="+", default=list(by_name))
+    for name, text in files.items():
+        parser.add_argument(f"--{name.replace('_', '-')}", type=Path, metavar="FILE", help=text)
     arguments = parser.parse_args()
-    return arguments.tasks, [by_name[name] for name in arguments.only]
+    return arguments, [by_name[name] for name in arguments.only]

@@ -56,6 +56,7 @@ class Task:
 
     def __post_init__(self) -> None:
         self.features, self.values, self.names = map(cache, (self._features, self._values, self._names))
+        self.rival_features = cache(self._rival_features)
 
     def draws(self, shots: int | Sequence[int], seeds: range = range(DRAWS)) -> Iterator[tuple[Rows, Rows]]:
         """Yield examples and queries. All classes take part at once, and the queries come shuffled."""
@@ -66,23 +67,26 @@ class Task:
             support = np.concatenate([rows[:size] for rows, size in zip(members, sizes, strict=True)])
             yield support, random.permutation(np.setdiff1d(np.arange(len(self.labels)), support))
 
-    def fit(
+    def half_of_the_classes(self, seed: int) -> np.ndarray:
+        """Draw half of the classes, and tell for each image whether it is of one of them."""
+        classes = np.random.default_rng(seed).permutation(len(self.class_names))
+        return np.isin(self.labels, classes[: (len(classes) + 1) // 2])
+
+    def evidence(
         self,
         model: Model,
         support: Rows,
         unlabelled: Rows | None = None,
         names: str = "true",
         named: Sequence[int] = (),
-        tuning: Tuning | None = None,
-        quick: bool = True,
-    ) -> Fit:
-        """Fit as the product does, from stored features.
+    ) -> Evidence:
+        """Gather stored features as a classifier would hold them. An image is known by its row number.
 
         names: "true", "codes" or "rotated". named: classes to know by name, even without examples.
         """
         features, originals = self.features(model, model.scoring.copies_for(2)), self.features(model, 1)
         examples = [
-            Example(int(self.labels[row]), None, str(row), {n: f[row] for n, f in features.items()})
+            Example(int(self.labels[row]), str(row), str(row), {n: f[row] for n, f in features.items()})
             for row in support
         ]
         sample = [] if unlabelled is None else unlabelled[: learning.sample_size(len(self.class_names))]
@@ -92,9 +96,20 @@ class Task:
         if extractor := model.embedder.text_extractor:
             embedded = {label: self.names(model, names)[label] for label in {*evidence.classes, *named}}
             evidence = replace(evidence, names=embedded, named_feature=f"{extractor.prefix}pooled")
+        return evidence
+
+    def fit(
+        self,
+        model: Model,
+        *rows: Rows | None,
+        tuning: Tuning | None = None,
+        quick: bool = True,
+        **naming: Any,
+    ) -> Fit:
+        """Fit as the product does. The other arguments are those of `evidence`."""
         tuning = tuning or tuning_of(model)
         quick_tuning = replace(ONE_BACKBONE, quick=tuning.quick) if quick and model.has_quick_head else None
-        return fit(evidence, model.scoring, tuning, quick_tuning)
+        return fit(self.evidence(model, *rows, **naming), model.scoring, tuning, quick_tuning)
 
     def fit_for_job(self, model: Model, support: Rows, queries: Rows, **settings: Any) -> Fit:
         """Fit as `fewsight predict` does from examples: a small job is all careful."""
@@ -123,13 +138,13 @@ class Task:
         )
 
     def rival_probabilities(self, support: Rows, queries: Rows, strong: bool = False) -> np.ndarray:
-        """Run a rival's regression. Its features come from our runtime, which `rival_features` checks."""
+        """Run a rival's regression. Its features come from our runtime; `accuracy.py` checks them."""
         import rival
 
         features = self.rival_features(strong)
         return rival.fit(features[support], self.labels[support]).predict_proba(features[queries])
 
-    def rival_features(self, strong: bool) -> np.ndarray:
+    def _rival_features(self, strong: bool) -> np.ndarray:
         first, second = model_of("best").embedder.extractors
         extractor = second if strong else replace(first, size=224)
         return self._stored(extractor, Preprocessing(224), 0)[f"{extractor.prefix}pooled"].astype(np.float32)

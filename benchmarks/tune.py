@@ -1,0 +1,246 @@
+"""Refit the constants of src/fewsight/classifier/tuning.py on a folder of tasks.
+
+Each constant is tried a third smaller and a half larger, with the others held, on draws that no other script
+reports. The tasks fall into three folds. For each fold, the other two choose every constant's best value:
+`accuracy.py --held-out FILE` then reports each task with the values that were chosen without it. The table
+shows what all the tasks choose, which is what to write into the source. Repeat until it stops changing.
+"""
+
+import argparse
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import fields, is_dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from processes import print_table
+from sklearn.metrics import roc_auc_score
+from suite import Rows, Task, model_of, read_tasks, tuning_of
+
+from fewsight.classifier import tuning as shipped
+from fewsight.classifier.analysis.duplicates import point_of
+from fewsight.classifier.model import Model
+from fewsight.classifier.tuning import Tuning
+from fewsight.images import load_picture
+from fewsight.progress import track
+
+FOLDS = 3
+FACTORS = (1, 2 / 3, 3 / 2)
+SEEDS = range(100, 102)
+SHARES = ("bare_share", "chance_of_none", "second_share", "most_margin")  # their odds are scaled
+# These are budgets for speed, and no error would bound them. `compare.py` shows what they cost.
+BUDGETS = ("quick.most_margin", "quick.share_passed_on", "quick.enough_per_class")
+FALSE_ALARMS = 0.05  # the share of known images that should be called unknown
+
+Constants = dict[str, float]  # by path, such as "blend.penalty"
+Loss = Callable[[Task, Model, Tuning], float]
+
+
+def constants_of(value: Any, path: str = "") -> Constants:
+    if isinstance(value, int | float):
+        return {path: value}
+    parts = {f.name: getattr(value, f.name) for f in fields(value)} if is_dataclass(value) else value
+    return {
+        k: v
+        for name, part in parts.items()
+        for k, v in constants_of(part, f"{path}.{name}".lstrip(".")).items()
+    }
+
+
+def starting_constants(model: Model) -> Constants:
+    constants = constants_of(tuning_of(model))
+    if len(model.embedder.extractors) == 1:
+        return constants
+    own = constants_of({"second_share": shipped.SECOND_SHARE, "second_view": shipped.SECOND_VIEW})
+    return {path: value for path, value in constants.items() if not path.startswith("blend.views")} | own
+
+
+def tuning_with(model: Model, constants: Constants) -> Tuning:
+    def changed(value: Any, path: str) -> Any:
+        if is_dataclass(value):
+            return replace(value, **changed({f.name: getattr(value, f.name) for f in fields(value)}, path))
+        if isinstance(value, Mapping):
+            return {name: changed(part, f"{path}.{name}".lstrip(".")) for name, part in value.items()}
+        return constants.get(path, value)
+
+    tuning = changed(tuning_of(model), "")
+    if "second_share" not in constants:
+        return tuning
+    views = shipped.two_backbone_views(changed(shipped.SECOND_VIEW, "second_view"), constants["second_share"])
+    return replace(tuning, blend=replace(tuning.blend, views=views))
+
+
+def log_loss(task: Task, queries: Rows, probabilities: np.ndarray) -> float:
+    return float(-np.log(probabilities[np.arange(len(queries)), task.labels[queries]] + 1e-3).mean())
+
+
+def mean_over(task: Task, shots: list[Any], loss: Callable[[int, Rows, Rows], float]) -> float:
+    draws = (pair for count in shots for pair in task.draws(count, SEEDS))
+    return float(
+        np.mean([loss(number, support, queries[:250]) for number, (support, queries) in enumerate(draws)])
+    )
+
+
+def from_examples(*shots: Any, kinds: tuple[str, ...] = ("true",)) -> Loss:
+    def loss(task: Task, model: Model, tuning: Tuning) -> float:
+        def one(_: int, support: Rows, queries: Rows) -> float:
+            fits = (task.fit(model, support, names=kind, tuning=tuning, quick=False) for kind in kinds)
+            return np.mean([log_loss(task, queries, task.answers(model, each, queries)[0]) for each in fits])
+
+        return mean_over(task, list(shots), one)
+
+    return loss
+
+
+def from_names(task: Task, model: Model, tuning: Tuning) -> float:
+    everything = np.arange(len(task.labels))
+    fitted = task.fit(model, everything[:0], named=range(len(task.class_names)), tuning=tuning)
+    probabilities, novelty = task.answers(model, fitted, everything)
+    # Novelty should be about 0, and rarely above 1.
+    return log_loss(task, everything, probabilities) + np.mean(novelty) ** 2 + false_alarm_loss(novelty)
+
+
+def from_both(task: Task, model: Model, tuning: Tuning) -> float:
+    def one(number: int, support: Rows, queries: Rows) -> float:
+        shown = support[task.half_of_the_classes(number)[support]]
+        fitted = task.fit(model, shown, named=range(len(task.class_names)), tuning=tuning)
+        return log_loss(task, queries, task.answers(model, fitted, queries)[0])
+
+    return mean_over(task, [1, 5], one)
+
+
+def taught(task: Task, model: Model, tuning: Tuning) -> float:
+    def one(_: int, support: Rows, queries: Rows) -> float:
+        unlabelled, unseen = np.array_split(queries, 2)
+        return log_loss(
+            task, unseen, task.answers(model, task.fit(model, support, unlabelled, tuning=tuning), unseen)[0]
+        )
+
+    return mean_over(task, [5], one)
+
+
+def of_novelty(*shots: int, one_class: bool = False) -> Loss:
+    def loss(task: Task, model: Model, tuning: Tuning) -> float:
+        def one(number: int, support: Rows, queries: Rows) -> float:
+            is_known = task.labels == number % 2 if one_class else task.half_of_the_classes(number)
+            fitted = task.fit(model, support[is_known[support]], tuning=tuning, quick=False)
+            novelty, known = task.answers(model, fitted, queries)[1], is_known[queries]
+            return false_alarm_loss(novelty[known]) - roc_auc_score(~known, novelty)
+
+        return mean_over(task, list(shots), one)
+
+    return loss
+
+
+def false_alarm_loss(novelty: np.ndarray) -> float:
+    """Give the pinball loss of 1 as the quantile of these known images' novelty."""
+    return float(np.mean(np.maximum((1 - FALSE_ALARMS) * (novelty - 1), FALSE_ALARMS * (1 - novelty))))
+
+
+# A constant is judged by the loss of the longest prefix here that it has. None: it is refitted another way.
+ONE_SHOT, NAMES = from_examples(1), from_examples(1, 2, kinds=("true", "codes"))
+LOSSES: dict[str, Loss | None] = {
+    "": from_examples(5),
+    "blend.one_shot": ONE_SHOT,
+    "blend.size_power": from_examples([1, 3, 15]),
+    "blend.usual_spreads": None,
+    "calibration": from_examples(1, 2),
+    "calibration.adapted_power": None,
+    "novelty": of_novelty(5),
+    "novelty.lone": of_novelty(1),
+    "novelty.single_variance": of_novelty(1, one_class=True),
+    "names": NAMES,
+    **dict.fromkeys(["names.bare_share", "names.inverse", "names.telling", "names.usual_cosine"], from_names),
+    "names.lowest_cosine": from_names,
+    "names.unshown": from_both,
+    "quick": taught,
+    **dict.fromkeys(BUDGETS),
+}
+
+
+def scaled(path: str, value: float, factor: float) -> float:
+    return float(
+        f"{factor * value / (1 - value + factor * value) if path.endswith(SHARES) else factor * value:.3g}"
+    )
+
+
+def search(tasks: list[Task], model: Model, only: list[str]) -> dict[str, Constants]:
+    """Print what all the tasks choose, and give for each task what the other folds choose."""
+    start, folds = starting_constants(model), np.arange(len(tasks)) % FOLDS
+    unused = ("names",) * (not model.embedder.text_extractor) + ("quick",) * (not model.has_quick_head)
+    losses = {path: LOSSES[max(filter(path.startswith, LOSSES), key=len)] for path in start}
+    paths = [
+        p for p, loss in losses.items() if loss and p.startswith(tuple(only)) and not p.startswith(unused)
+    ]
+    chosen: dict[str, Constants] = {task.name: dict(start) for task in tasks}
+    rows: list[list[object]] = [["Constant", "Now", "Best", "Loss saved", "By fold"]]
+    at_start: dict[Loss, list[float]] = {}
+    for path in track(paths, "Constants", len(paths)):
+        loss, values = losses[path], [scaled(path, start[path], factor) for factor in FACTORS]
+        if loss not in at_start:
+            at_start[loss] = [loss(task, model, tuning_with(model, start)) for task in tasks]
+        tunings = [tuning_with(model, start | {path: value}) for value in values[1:]]
+        table = np.array([at_start[loss], *([loss(task, model, each) for task in tasks] for each in tunings)])
+        by_fold = [values[table[:, folds != fold].mean(1).argmin()] for fold in range(FOLDS)]
+        for task, fold in zip(tasks, folds, strict=True):
+            chosen[task.name][path] = by_fold[fold]
+        means = table.mean(1)
+        rows.append([path, start[path], values[means.argmin()], f"{means[0] - means.min():.4f}", by_fold])
+    print_table("The constants that are searched for", rows)
+    return chosen
+
+
+def measured(tasks: list[Task], model: Model) -> Iterator[list[object]]:
+    """Yield the constants that are simply statistics of the features."""
+    for name in tasks[0].values(model):
+        spread = np.concatenate([task.values(model)[name][::5] for task in tasks]).var(0).sum()
+        yield [f"blend.usual_spreads.{name}", f"{spread:.3g}"]
+    originals = [task.paths[0] for task in tasks]
+    pictures = (load_picture(path, model.preprocessing) for path in originals)
+    copies = (picture.resize([side * 3 // 4 for side in picture.size]) for picture in pictures)
+    pairs = zip(model.embedder.embed(originals), model.embedder.embed(copies), strict=True)
+    distances = [np.square(point_of(a.features) - point_of(b.features)).sum() for a, b in pairs]
+    yield ["duplicates.SAME_BELOW: 90% of resized copies are nearer", f"{np.quantile(distances, 0.9):.3g}"]
+    draws = ((task, *pair) for task in tasks for pair in task.draws(5, SEEDS))
+    novelty = np.concatenate(
+        [task.answers(model, task.fit(model, s, quick=False), q)[1] for task, s, q in draws]
+    )
+    yield ["evaluation.STRAY_ABOVE: 99% of known images are below", f"{np.quantile(novelty, 0.99):.3g}"]
+
+
+def adapted_power(tasks: list[Task]) -> float:
+    """Find the power that calibrates adapted heads best. It encodes tokens, so it takes small tasks."""
+    losses = dict.fromkeys([0.55, 0.7, 0.85, 1.0, 1.15], 0.0)
+    for task in tasks:
+        support, queries = next(task.draws(5, SEEDS))
+        fitted = task.classifier(support, method="cpes").fitted()
+        images, head = (
+            list(fitted.embed(task.paths[queries[:60]].tolist())),
+            fitted.fit.cascade.careful.scorer.head,
+        )
+        for power in losses:
+            model = replace(
+                fitted.model, scoring=replace(fitted.model.scoring, adapted_power=power, saved_head=head)
+            )
+            scored = replace(fitted, fit=model.fit(fitted.evidence)).score(images)
+            losses[power] += log_loss(task, queries[:60], np.array([shares for _, shares, _ in scored]))
+    return min(losses, key=losses.__getitem__)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("tasks", type=Path, metavar="TASKS")
+    parser.add_argument("--preset", default="balanced")
+    parser.add_argument("--backbone", action="append", default=[], help="in place of the preset's")
+    parser.add_argument("--only", nargs="+", default=[""], metavar="PREFIX", help="such as novelty or names")
+    parser.add_argument("--json", type=Path, help="where to write each task's held-out constants")
+    parser.add_argument("--adapted", action="store_true", help="also refit calibration.adapted_power")
+    arguments = parser.parse_args()
+    suite, tuned = read_tasks(arguments.tasks), model_of(arguments.preset, *arguments.backbone)
+    held_out = search(suite, tuned, arguments.only)
+    if arguments.json:
+        arguments.json.write_text(json.dumps(held_out))
+    statistics = list(measured(suite, tuned))
+    statistics += [["calibration.adapted_power", adapted_power(suite[::FOLDS])]] if arguments.adapted else []
+    print_table("The constants that are measured", [["Constant", "Value"], *statistics])
