@@ -12,7 +12,7 @@ from fewsight.features import Embedder
 from fewsight.methods.auto import Blend
 from fewsight.methods.linear import LinearScorer
 
-TEMPLATES = ("{}", "a photo of {}.")
+TEMPLATES = ("{}", "a picture showing {}")
 
 
 def embed_names(embedder: Embedder, descriptions: Mapping[Label, str]) -> dict[Label, np.ndarray]:

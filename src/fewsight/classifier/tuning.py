@@ -40,25 +40,25 @@ class NoveltyTuning:
 class NameTuning:
     """The constants that weigh class names. Cosines between images and names are in hundredths."""
 
-    bare_share: float = 0.75  # of a name's embedding. The rest is that of "a photo of NAME."
+    bare_share: float = 0.65  # of a name's embedding. The rest is that of "a picture showing NAME".
     # The prior on the weight of the names: a chance that they say nothing, and else a normal distribution.
     chance_of_none: float = 0.75
     usual_weight: float = 0.05
     weight_deviation: float = 0.02
     caution: float = 0.4  # the larger, the more examples it takes to move the weight from its prior
     # For classes that have no examples:
-    inverse_temperature: float = 1.6
+    inverse_temperature: float = 1.37
     # The log odds that the names tell the classes apart, from the best cosine and its margin over the mean.
-    telling_bias: float = -1.0
-    telling_per_cosine: float = -0.37
-    telling_per_margin: float = 1.56
-    usual_cosine: float = 12.0  # of an image with the name of its class, where novelty is 0
-    lowest_cosine: float = 7.0  # where novelty is 1
+    telling_bias: float = -0.43
+    telling_per_cosine: float = -0.48
+    telling_per_margin: float = 1.84
+    usual_cosine: float = 12.3  # of an image with the name of its class, where novelty is 0
+    lowest_cosine: float = 7.7  # where novelty is 1
     # The log odds that an image is of a class without examples, where other classes have some.
-    unshown_bias: float = -2.0
-    unshown_per_novelty: float = 1.0
-    unshown_per_excess: float = 0.5  # of its cosine over the examples' cosine with that name
-    unshown_per_margin: float = 0.5  # of that name over the other classes' names, as far as those are trusted
+    unshown_bias: float = -0.58
+    unshown_per_novelty: float = 0.82
+    unshown_per_excess: float = 0.18  # of its cosine over the examples' cosine with that name
+    unshown_per_margin: float = 0.37  # of that name over the other classes' names, as far as those are trusted
 
 
 @dataclass(frozen=True)
@@ -67,8 +67,8 @@ class QuickTuning:
     share_passed_on: float = 0.1  # once it has been taught
     enough_per_class: float = 15  # unlabelled images. With fewer, it passes more on.
     # It learns `gain * log(probability + floor)`, which spends no effort on classes that are out of the race.
-    floor: float = 0.002
-    gain: float = 1.15
+    floor: float = 0.004
+    gain: float = 1.3
     penalty: float = 0.1
 
 
