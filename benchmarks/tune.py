@@ -1,6 +1,6 @@
 """Refit the constants of src/fewsight/classifier/tuning.py on a folder of tasks.
 
-Each constant is tried a third smaller and a half larger, with the others held, on draws that no other script
+One after another, each constant is tried a third smaller and a half larger, on draws that no other script
 reports. The tasks fall into three folds. For each fold, the other two choose every constant's best value:
 `accuracy.py --held-out FILE` then reports each task with the values that were chosen without it. The table
 shows what all the tasks choose, which is what to write into the source. Repeat until it stops changing.
@@ -10,6 +10,7 @@ import argparse
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, is_dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +35,7 @@ BUDGETS = ("quick.most_margin", "quick.share_passed_on", "quick.enough_per_class
 FALSE_ALARMS = 0.05  # the share of known images that should be called unknown
 
 Constants = dict[str, float]  # by path, such as "blend.penalty"
-Loss = Callable[[Task, Model, Tuning], float]
+Loss = Callable[[Task, Model, Tuning], Any]  # a number, or that and the share of false alarms
 
 
 def constants_of(value: Any, path: str = "") -> Constants:
@@ -75,10 +76,10 @@ def log_loss(task: Task, queries: Rows, probabilities: np.ndarray) -> float:
     return float(-np.log(probabilities[np.arange(len(queries)), task.labels[queries]] + 1e-3).mean())
 
 
-def mean_over(task: Task, shots: list[Any], loss: Callable[[int, Rows, Rows], float]) -> float:
+def mean_over(task: Task, shots: list[Any], loss: Callable[[int, Rows, Rows], Any]) -> Any:
     draws = (pair for count in shots for pair in task.draws(count, SEEDS))
-    return float(
-        np.mean([loss(number, support, queries[:250]) for number, (support, queries) in enumerate(draws)])
+    return np.mean(
+        [loss(number, support, queries[:250]) for number, (support, queries) in enumerate(draws)], 0
     )
 
 
@@ -96,9 +97,7 @@ def from_examples(*shots: Any, kinds: tuple[str, ...] = ("true",)) -> Loss:
 def from_names(task: Task, model: Model, tuning: Tuning) -> float:
     everything = np.arange(len(task.labels))
     fitted = task.fit(model, everything[:0], named=range(len(task.class_names)), tuning=tuning)
-    probabilities, novelty = task.answers(model, fitted, everything)
-    # Novelty should be about 0, and rarely above 1.
-    return log_loss(task, everything, probabilities) + np.mean(novelty) ** 2 + false_alarm_loss(novelty)
+    return log_loss(task, everything, task.answers(model, fitted, everything)[0])
 
 
 def from_both(task: Task, model: Model, tuning: Tuning) -> float:
@@ -121,21 +120,22 @@ def taught(task: Task, model: Model, tuning: Tuning) -> float:
 
 
 def of_novelty(*shots: int, one_class: bool = False) -> Loss:
-    def loss(task: Task, model: Model, tuning: Tuning) -> float:
-        def one(number: int, support: Rows, queries: Rows) -> float:
+    def loss(task: Task, model: Model, tuning: Tuning) -> Any:
+        def one(number: int, support: Rows, queries: Rows) -> Any:
             is_known = task.labels == number % 2 if one_class else task.half_of_the_classes(number)
             fitted = task.fit(model, support[is_known[support]], tuning=tuning, quick=False)
             novelty, known = task.answers(model, fitted, queries)[1], is_known[queries]
-            return false_alarm_loss(novelty[known]) - roc_auc_score(~known, novelty)
+            return -roc_auc_score(~known, novelty), np.mean(novelty[known] > 1)
 
         return mean_over(task, list(shots), one)
 
     return loss
 
 
-def false_alarm_loss(novelty: np.ndarray) -> float:
-    """Give the pinball loss of 1 as the quantile of these known images' novelty."""
-    return float(np.mean(np.maximum((1 - FALSE_ALARMS) * (novelty - 1), FALSE_ALARMS * (1 - novelty))))
+def total(losses: list[Any]) -> float:
+    """Average the tasks' losses. False alarms count by how far their mean is from the aim."""
+    loss, *false_alarms = np.atleast_1d(np.mean(losses, 0))
+    return float(loss + sum(abs(share - FALSE_ALARMS) for share in false_alarms))
 
 
 # A constant is judged by the loss of the longest prefix here that it has. None: it is refitted another way.
@@ -151,8 +151,8 @@ LOSSES: dict[str, Loss | None] = {
     "novelty.lone": of_novelty(1),
     "novelty.single_variance": of_novelty(1, one_class=True),
     "names": NAMES,
-    **dict.fromkeys(["names.bare_share", "names.inverse", "names.telling", "names.usual_cosine"], from_names),
-    "names.lowest_cosine": from_names,
+    **dict.fromkeys(["names.bare_share", "names.inverse", "names.telling"], from_names),
+    **dict.fromkeys(["names.usual_cosine", "names.lowest_cosine"]),
     "names.unshown": from_both,
     "quick": taught,
     **dict.fromkeys(BUDGETS),
@@ -173,22 +173,29 @@ def search(tasks: list[Task], model: Model, only: list[str]) -> dict[str, Consta
     paths = [
         p for p, loss in losses.items() if loss and p.startswith(tuple(only)) and not p.startswith(unused)
     ]
-    chosen: dict[str, Constants] = {task.name: dict(start) for task in tasks}
-    rows: list[list[object]] = [["Constant", "Now", "Best", "Loss saved", "By fold"]]
-    at_start: dict[Loss, list[float]] = {}
-    for path in track(paths, "Constants", len(paths)):
-        loss, values = losses[path], [scaled(path, start[path], factor) for factor in FACTORS]
-        if loss not in at_start:
-            at_start[loss] = [loss(task, model, tuning_with(model, start)) for task in tasks]
-        tunings = [tuning_with(model, start | {path: value}) for value in values[1:]]
-        table = np.array([at_start[loss], *([loss(task, model, each) for task in tasks] for each in tunings)])
-        by_fold = [values[table[:, folds != fold].mean(1).argmin()] for fold in range(FOLDS)]
-        for task, fold in zip(tasks, folds, strict=True):
-            chosen[task.name][path] = by_fold[fold]
-        means = table.mean(1)
-        rows.append([path, start[path], values[means.argmin()], f"{means[0] - means.min():.4f}", by_fold])
-    print_table("The constants that are searched for", rows)
-    return chosen
+
+    @cache
+    def loss_of(loss: Loss, task: Task, constants: tuple[tuple[str, float], ...]) -> Any:
+        return loss(task, model, tuning_with(model, dict(constants)))
+
+    def best(choosers: list[Task], title: str) -> Constants:
+        constants = start
+        for path in track(paths, title, len(paths)):
+            tried = [constants | {path: scaled(path, constants[path], factor)} for factor in FACTORS]
+            constants = min(
+                tried,
+                key=lambda each: total([loss_of(losses[path], t, tuple(each.items())) for t in choosers]),
+            )
+        return constants
+
+    by_fold = [
+        best([t for t, own in zip(tasks, folds, strict=True) if own != fold], f"Fold {fold + 1}")
+        for fold in range(FOLDS)
+    ]
+    overall = best(tasks, "All tasks")
+    rows = [[path, start[path], overall[path], [each[path] for each in by_fold]] for path in paths]
+    print_table("The constants that are searched for", [["Constant", "Now", "Best", "By fold"], *rows])
+    return {task.name: by_fold[fold] for task, fold in zip(tasks, folds, strict=True)}
 
 
 def measured(tasks: list[Task], model: Model) -> Iterator[list[object]]:
@@ -196,6 +203,16 @@ def measured(tasks: list[Task], model: Model) -> Iterator[list[object]]:
     for name in tasks[0].values(model):
         spread = np.concatenate([task.values(model)[name][::5] for task in tasks]).var(0).sum()
         yield [f"blend.usual_spreads.{name}", f"{spread:.3g}"]
+    if model.embedder.text_extractor:
+        heads = [
+            task.fit(model, np.arange(0), named=range(len(task.class_names))).cascade.careful
+            for task in tasks
+        ]
+        best = np.concatenate(
+            [head.cosines(t.values(model)).max(1) for head, t in zip(heads, tasks, strict=True)]
+        )
+        yield ["names.usual_cosine", f"{best.mean():.3g}"]
+        yield ["names.lowest_cosine", f"{np.quantile(best, FALSE_ALARMS):.3g}"]
     originals = [task.paths[0] for task in tasks]
     pictures = (load_picture(path, model.preprocessing) for path in originals)
     copies = (picture.resize([side * 3 // 4 for side in picture.size]) for picture in pictures)

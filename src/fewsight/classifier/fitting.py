@@ -102,7 +102,10 @@ def _with_quick_head(careful: ExampleHead, evidence: Evidence, labels: np.ndarra
     # It copies log probabilities that are calibrated already, so no guess is ever taken for a true label.
     values = normalised(stacked([*(example.features for example in examples), *unlabelled], unlabelled[0]))
     targets = constants.gain * np.log(careful.probabilities(values) + constants.floor)[:, None]
-    scales = blend.feature_map.scales
+    # With this many rows no view need be chosen, so each descriptor gets the same variance.
+    scales = {
+        name: float(len(blend.spreads) * values[name].var(0).sum() + 1e-9) ** -0.5 for name in blend.spreads
+    }
     feature_map = FeatureMap({name: values[name].mean(0) for name in scales}, scales)
     ridge = Ridge(feature_map(values)[:, None], constants.penalty)
     taught = replace(quick, scorer=feature_map.scorer(*ridge.fit(targets)), inverse_temperature=1.0)

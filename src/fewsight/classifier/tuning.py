@@ -40,7 +40,7 @@ class NoveltyTuning:
 class NameTuning:
     """The constants that weigh class names. Cosines between images and names are in hundredths."""
 
-    bare_share: float = 0.65  # of a name's embedding. The rest is that of "a picture showing NAME".
+    bare_share: float = 0.6  # of a name's embedding. The rest is that of "a picture showing NAME".
     # The prior on the weight of the names: a chance that they say nothing, and else a normal distribution.
     chance_of_none: float = 0.75
     usual_weight: float = 0.05
@@ -58,18 +58,18 @@ class NameTuning:
     unshown_bias: float = -0.58
     unshown_per_novelty: float = 0.82
     unshown_per_excess: float = 0.18  # of its cosine over the examples' cosine with that name
-    unshown_per_margin: float = 0.37  # of that name over the other classes' names, as far as those are trusted
+    unshown_per_margin: float = 0.5  # of that name over the other classes' names, as far as those are trusted
 
 
 @dataclass(frozen=True)
 class QuickTuning:
-    most_margin: float = 0.8  # an image is never passed on if its two best probabilities differ by more
+    most_margin: float = 0.7  # an image is never passed on if its two best probabilities differ by more
     share_passed_on: float = 0.1  # once it has been taught
     enough_per_class: float = 15  # unlabelled images. With fewer, it passes more on.
     # It learns `gain * log(probability + floor)`, which spends no effort on classes that are out of the race.
-    floor: float = 0.004
-    gain: float = 1.3
-    penalty: float = 0.1
+    floor: float = 0.01
+    gain: float = 1.45
+    penalty: float = 0.08
 
 
 @dataclass(frozen=True)
@@ -100,10 +100,11 @@ ONE_BACKBONE = Tuning(
 SECOND_VIEW = {
     "second/pooled": 1,
     "second/late attended mean": 1,
-    "second/late attended deviation": 1.5,
-    "second/middle deviation": 0.75,
+    "second/late attended deviation": 2.25,
+    "second/middle deviation": 1.1,
 }
-SECOND_SHARE = 0.55
+SECOND_SHARE = 0.6
+SECOND_SPREADS = dict(zip(SECOND_VIEW, (0.3, 0.3, 0.02, 0.008), strict=True))
 
 
 def two_backbone_views(second: auto.View, share: float) -> dict[str, auto.View]:
@@ -117,15 +118,17 @@ def two_backbone_views(second: auto.View, share: float) -> dict[str, auto.View]:
     return {**joined, "first alone": mixture([(view, 1) for view in first.values()]), "second alone": second}
 
 
-TWO_BACKBONES = replace(
-    ONE_BACKBONE,
-    blend=replace(
+TWO_BACKBONES = Tuning(
+    replace(
         auto.ONE_BACKBONE,
         views=two_backbone_views(SECOND_VIEW, SECOND_SHARE),
-        one_shot_blend={"object": 1, "scene": 1, "detail": 1, "first alone": 1, "second alone": 1},
+        one_shot_blend={"object": 1.5, "scene": 1, "detail": 1, "first alone": 0.67, "second alone": 1.5},
         selectivity=10,
-        one_shot_penalty=0.4,
+        one_shot_penalty=0.5,
+        usual_spreads={**auto.ONE_BACKBONE.usual_spreads, **SECOND_SPREADS},
     ),
+    replace(ONE_BACKBONE.calibration, alike_power=1.0, width=0.45),
+    ONE_BACKBONE.novelty,
 )
 
 BY_BACKBONE_COUNT = {1: ONE_BACKBONE, 2: TWO_BACKBONES}
