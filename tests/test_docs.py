@@ -20,6 +20,7 @@ from miniatures import all_classes
 from pictures import picture, write_classes
 from PIL import Image
 from tiny import write_tiny_vit
+from tiny_siglip import write_tiny_siglip
 
 from fewsight import Classifier, methods
 from fewsight.cli import app
@@ -126,6 +127,7 @@ def stock(tmp_path_factory):
     write_classes(folder / "mini" / "test", split_classes("mini-imagenet", "test"), each=4)
     write_classes(folder / "own", "abcde", each=4)
     write_tiny_vit(folder / "vit", depth=12, patch=14, width=16, heads=1)
+    write_tiny_siglip(folder / "siglip")
     return folder
 
 
@@ -134,7 +136,7 @@ def offline_in_a_new_folder(stock, tmp_path, monkeypatch):
     def miniature_for(name):
         if "/" not in name:
             stated_architecture(name)  # refuses a name that timm does not know
-        return local_files(stock / "vit")
+        return local_files(stock / ("siglip" if "siglip" in name else "vit"))
 
     def refuse(*arguments, **_):
         pytest.fail(f"An example reached for the network: {arguments}")
@@ -159,6 +161,7 @@ def readers_files(stock):
         for kind in ("heron", "egret"):
             for number in (7, 8):
                 picture(kind, number).save(folder / f"{kind}-{number}.jpg")
+    Path("classes.txt").write_text("heron\negret: a white bird\n", encoding="utf-8")
     picture("heron", 9).save("photo.jpg")
     picture("stork", 9).save("new.jpg")
 
@@ -206,9 +209,14 @@ def assert_did_its_work(words, printed):
     if command == "predict":
         table = next((path.read_text(encoding="utf-8") for path in outputs if path.suffix == ".csv"), printed)
         labels = {Path(row["path"]).name: row["label"] for row in csv.DictReader(table.splitlines())}
-        assert labels == {path.name: path.name.split("-")[0] for path in Path("images").iterdir()}
+        truth = {path.name: path.name.split("-")[0] for path in Path("images").iterdir()}
+        if words[2].endswith(".txt"):  # a random backbone cannot read
+            assert labels.keys() == truth.keys() and set(labels.values()) <= set(truth.values())
+        else:
+            assert labels == truth
     elif command == "fit":
-        given = {folder.name for word in words if word.endswith("/") for folder in Path(word).iterdir()}
+        sources = set(words) - set(values_of(words, "--unlabelled"))
+        given = {folder.name for word in sources if word.endswith("/") for folder in Path(word).iterdir()}
         assert set(Classifier.load(outputs[0]).classes_) == {"heron", "egret"} | given
     elif command == "benchmark":
         assert "±" in printed
@@ -351,9 +359,9 @@ def test_suggestions_once_labelled_are_examples(cli, readers_files):
     (suggest,) = [words for words in commands_on(page) if words[:2] == ["fewsight", "suggest"]]
     (fit,) = [words for words in commands_in_sentences(page) if words[:2] == ["fewsight", "fit"]]
     run(cli, suggest)
-    shortlist = Path(*values_of(suggest, "-o"))
-    rows = list(csv.DictReader(shortlist.read_text(encoding="utf-8").splitlines()))
-    with shortlist.open("w", encoding="utf-8", newline="") as file:
+    suggested = Path(*values_of(suggest, "-o"))
+    rows = list(csv.DictReader(suggested.read_text(encoding="utf-8").splitlines()))
+    with suggested.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, rows[0])
         writer.writeheader()
         writer.writerows(row | {"label": Path(row["path"]).name.split("-")[0]} for row in rows)
