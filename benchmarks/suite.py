@@ -113,7 +113,7 @@ class Task:
 
     def fit_for_job(self, model: Model, support: Rows, queries: Rows, **settings: Any) -> Fit:
         """Fit as `fewsight predict` does from examples: a small job is all careful."""
-        is_large = model.has_quick_head and len(queries) > learning.sample_size(len(self.class_names))
+        is_large = model.has_quick_head and not learning.is_small_job(len(queries), len(self.class_names))
         return self.fit(model, support, queries if is_large else None, quick=is_large, **settings)
 
     def answers(self, model: Model, fitted: Fit, rows: Rows) -> tuple[np.ndarray, np.ndarray]:

@@ -72,8 +72,11 @@ def tuning_with(model: Model, constants: Constants) -> Tuning:
     return replace(tuning, blend=replace(tuning.blend, views=views))
 
 
-def log_loss(task: Task, queries: Rows, probabilities: np.ndarray) -> float:
-    return float(-np.log(probabilities[np.arange(len(queries)), task.labels[queries]] + 1e-3).mean())
+def brier_score(task: Task, queries: Rows, probabilities: np.ndarray) -> float:
+    """Give the mean squared error of the probabilities, which rewards both accuracy and calibration."""
+    return float(
+        np.square(probabilities - np.eye(probabilities.shape[1])[task.labels[queries]]).sum(1).mean()
+    )
 
 
 def mean_over(task: Task, shots: list[Any], loss: Callable[[int, Rows, Rows], Any]) -> Any:
@@ -87,7 +90,9 @@ def from_examples(*shots: Any, kinds: tuple[str, ...] = ("true",)) -> Loss:
     def loss(task: Task, model: Model, tuning: Tuning) -> float:
         def one(_: int, support: Rows, queries: Rows) -> float:
             fits = (task.fit(model, support, names=kind, tuning=tuning, quick=False) for kind in kinds)
-            return np.mean([log_loss(task, queries, task.answers(model, each, queries)[0]) for each in fits])
+            return np.mean(
+                [brier_score(task, queries, task.answers(model, each, queries)[0]) for each in fits]
+            )
 
         return mean_over(task, list(shots), one)
 
@@ -97,14 +102,14 @@ def from_examples(*shots: Any, kinds: tuple[str, ...] = ("true",)) -> Loss:
 def from_names(task: Task, model: Model, tuning: Tuning) -> float:
     everything = np.arange(len(task.labels))
     fitted = task.fit(model, everything[:0], named=range(len(task.class_names)), tuning=tuning)
-    return log_loss(task, everything, task.answers(model, fitted, everything)[0])
+    return brier_score(task, everything, task.answers(model, fitted, everything)[0])
 
 
 def from_both(task: Task, model: Model, tuning: Tuning) -> float:
     def one(number: int, support: Rows, queries: Rows) -> float:
         shown = support[task.half_of_the_classes(number)[support]]
         fitted = task.fit(model, shown, named=range(len(task.class_names)), tuning=tuning)
-        return log_loss(task, queries, task.answers(model, fitted, queries)[0])
+        return brier_score(task, queries, task.answers(model, fitted, queries)[0])
 
     return mean_over(task, [1, 5], one)
 
@@ -112,7 +117,7 @@ def from_both(task: Task, model: Model, tuning: Tuning) -> float:
 def taught(task: Task, model: Model, tuning: Tuning) -> float:
     def one(_: int, support: Rows, queries: Rows) -> float:
         unlabelled, unseen = np.array_split(queries, 2)
-        return log_loss(
+        return brier_score(
             task, unseen, task.answers(model, task.fit(model, support, unlabelled, tuning=tuning), unseen)[0]
         )
 
@@ -241,7 +246,7 @@ def adapted_power(tasks: list[Task]) -> float:
                 fitted.model, scoring=replace(fitted.model.scoring, adapted_power=power, saved_head=head)
             )
             scored = replace(fitted, fit=model.fit(fitted.evidence)).score(images)
-            losses[power] += log_loss(task, queries[:60], np.array([shares for _, shares, _ in scored]))
+            losses[power] += brier_score(task, queries[:60], np.array([shares for _, shares, _ in scored]))
     return min(losses, key=losses.__getitem__)
 
 

@@ -126,7 +126,7 @@ class Classifier(Estimator):
         """Get ready to label just these images: teach the quick head on many, and do without it for few."""
         if not (fitted := self.fitted()).fit.cascade.quick:
             return self
-        if len(images) > learning.sample_size(len(fitted.classes)):
+        if not learning.is_small_job(len(images), len(fitted.classes)):
             return self.teach(images)
         self._fitted = fitted.careful()
         return self

@@ -77,6 +77,11 @@ def sample_size(classes: int) -> int:
     return min(max(SMALLEST_SAMPLE, SAMPLE_PER_CLASS * classes), LARGEST_SAMPLE)
 
 
+def is_small_job(images: int, classes: int) -> bool:
+    """Tell whether teaching the quick head would spare the careful one less than half of the images."""
+    return images <= 2 * sample_size(classes)
+
+
 def with_unlabelled(model: Model, evidence: Evidence, images: Iterable[ImageInput]) -> Evidence:
     """Encode a sample of the images in place of any earlier one. Their names and order do not affect it."""
     if not model.has_quick_head:

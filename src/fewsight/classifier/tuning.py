@@ -40,11 +40,11 @@ class NoveltyTuning:
 class NameTuning:
     """The constants that weigh class names. Cosines between images and names are in hundredths."""
 
-    bare_share: float = 0.6  # of a name's embedding. The rest is that of "a picture showing NAME".
+    bare_share: float = 0.55  # of a name's embedding. The rest is that of "a picture showing NAME".
     # The prior on the weight of the names: a chance that they say nothing, and else a normal distribution.
     chance_of_none: float = 0.75
     usual_weight: float = 0.05
-    weight_deviation: float = 0.02
+    weight_deviation: float = 0.025
     caution: float = 0.4  # the larger, the more examples it takes to move the weight from its prior
     # For classes that have no examples:
     inverse_temperature: float = 1.37
@@ -52,13 +52,13 @@ class NameTuning:
     telling_bias: float = -0.43
     telling_per_cosine: float = -0.48
     telling_per_margin: float = 1.84
-    usual_cosine: float = 12.3  # of an image with the name of its class, where novelty is 0
-    lowest_cosine: float = 7.7  # where novelty is 1
+    usual_cosine: float = 12.0  # of an image with the name of its class, where novelty is 0
+    lowest_cosine: float = 7.6  # where novelty is 1
     # The log odds that an image is of a class without examples, where other classes have some.
-    unshown_bias: float = -0.58
+    unshown_bias: float = -0.4
     unshown_per_novelty: float = 0.82
     unshown_per_excess: float = 0.18  # of its cosine over the examples' cosine with that name
-    unshown_per_margin: float = 0.5  # of that name over the other classes' names, as far as those are trusted
+    unshown_per_margin: float = 0.7  # of that name over the other classes' names, as far as those are trusted
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,9 @@ class QuickTuning:
     share_passed_on: float = 0.1  # once it has been taught
     enough_per_class: float = 15  # unlabelled images. With fewer, it passes more on.
     # It learns `gain * log(probability + floor)`, which spends no effort on classes that are out of the race.
-    floor: float = 0.01
-    gain: float = 1.45
-    penalty: float = 0.08
+    floor: float = 0.05
+    gain: float = 2.2
+    penalty: float = 0.06
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ TWO_BACKBONES = Tuning(
         one_shot_penalty=0.5,
         usual_spreads={**auto.ONE_BACKBONE.usual_spreads, **SECOND_SPREADS},
     ),
-    replace(ONE_BACKBONE.calibration, alike_power=1.0, width=0.45),
+    replace(ONE_BACKBONE.calibration, alike_power=1.0, width=0.35),
     ONE_BACKBONE.novelty,
 )
 

@@ -21,7 +21,7 @@ from fewsight.training.learner import BackboneLearner
 from fewsight.training.metrics import Metrics
 from fewsight.training.process_group import ProcessGroup
 from fewsight.training.recipe import TrainingRecipe
-from fewsight.training.run import Run, open_run
+from fewsight.training.run import Run, is_run, open_run
 from fewsight.training.validation import Validation
 
 
@@ -43,7 +43,7 @@ def train(
     per_step = group.check_divisible("episodes_per_step", recipe.episodes_per_step or group.world_size)
     recipe = recipe.model_copy(update={"ways": ways, "episodes_per_step": per_step})
     sampler = Sampler(images.classes, replace(shape, ways=ways), recipe.seed + 1)
-    backbone = group.main_first(lambda: find_backbone(recipe.backbone))
+    backbone = group.main_first(lambda: find_backbone(recipe.backbone, allow_flawed=is_run(folder)))
     learner = BackboneLearner(recipe, backbone, group.hardware)
     trainer = Trainer(learner, backbone, images, held_out, sampler, group, store, workers)
 

@@ -12,7 +12,7 @@ from fewsight.methods.registry import is_trainable
 from fewsight.training.learner import BackboneLearner
 from fewsight.training.metrics import Metrics
 from fewsight.training.recipe import TrainingRecipe, recipe_names
-from fewsight.training.run import SETTINGS
+from fewsight.training.run import is_run
 
 
 class Plan(NamedTuple):
@@ -56,10 +56,11 @@ def plan_training(
     ]
     if len({plan.folder for plan in plans}) < len(plans):
         raise FewsightError(f"Two values of {name} would share a folder. Sweep them separately.")
-    if (folder / SETTINGS).exists():
+    if is_run(folder):
         raise FewsightError(f"{folder} is a training run. Give the sweep a folder of its own.")
     for plan in plans:  # what depends on the backbone, such as m, is refused now and not hours from now
-        BackboneLearner(plan.recipe, find_backbone(plan.recipe.backbone), Hardware("cpu", "float32", "torch"))
+        backbone = find_backbone(plan.recipe.backbone, allow_flawed=is_run(plan.folder))
+        BackboneLearner(plan.recipe, backbone, Hardware("cpu", "float32", "torch"))
     return plans
 
 
@@ -69,7 +70,8 @@ def _recipe(
     settings = {name.replace("-", "_"): value for name, value in settings.items()}
     if blocks := _blocks_with_cls(settings.get("tune_blocks")):
         settings |= {"tune_blocks": blocks[1], "tune_cls": True}
-    if "backbone" in settings and (origin := find_backbone(str(settings["backbone"])).provenance).method:
+    named = find_backbone(str(settings["backbone"]), allow_flawed=True) if "backbone" in settings else None
+    if named and (origin := named.provenance).method:
         settings = {"method": origin.method, "transform": origin.transform} | settings  # go on with a run
     if source is None:
         method = settings.get("method", "imaformer")

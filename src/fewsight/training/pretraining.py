@@ -22,7 +22,7 @@ from fewsight.training.learner import cosine
 from fewsight.training.metrics import Metrics
 from fewsight.training.process_group import ProcessGroup
 from fewsight.training.recipe import PretrainingRecipe
-from fewsight.training.run import Run, open_run
+from fewsight.training.run import Run, is_run, open_run
 from fewsight.training.unlabelled import UnlabelledImages
 from fewsight.training.validation import Validation
 
@@ -58,7 +58,7 @@ def pretrain(
     }
     seed_everything(recipe.seed)
     if name := recipe.backbone:
-        backbone = group.main_first(lambda: find_backbone(name))
+        backbone = group.main_first(lambda: find_backbone(name, allow_flawed=is_run(folder)))
         network, origin = load_network(backbone, backbone.provenance.size), backbone.provenance
         settings |= {"backbone": backbone.name, "backbone_sha256": backbone.sha256}
     else:

@@ -180,3 +180,8 @@ def _read_json(path: Path) -> dict[str, Any]:
         return dict(json.loads(path.read_bytes()))
     except (ValueError, TypeError) as error:
         raise FewsightError(f"{path} is damaged ({error}).") from error
+
+
+def is_run(folder: Path) -> bool:
+    """Tell whether a run has been started in this folder."""
+    return (folder / SETTINGS).exists()
