@@ -85,10 +85,10 @@ def test_a_saved_classifier_never_gains_a_backbone(hub, siglip, tmp_path):
 
 
 def test_a_saved_classifier_never_loses_a_backbone(hub, tiny, siglip, tmp_path, monkeypatch):
-    def without_siglip(name, sha256=None):
+    def without_siglip(name, *more, **named):
         if name == "siglip":
             raise BackboneUnavailable("siglip cannot be downloaded.")
-        return find_backbone(name, sha256)
+        return find_backbone(name, *more, **named)
 
     classifier = Classifier(precision="float32").fit(*EXAMPLES)
     classifier.save(tmp_path / "saved")

@@ -10,7 +10,7 @@ from pictures import picture, snapshot
 from PIL import Image
 
 from fewsight import Classifier, FewsightError
-from fewsight.encoder import Encoder
+from fewsight.features import Embedder
 from fewsight.images import read_examples
 from fewsight.workspace import history
 
@@ -55,13 +55,13 @@ def test_a_correction_encodes_only_its_own_image(connect, examples, png, monkeyp
     client.drop({f"{number}.png": png("stork", number) for number in range(6)})
     client.edit("add-class", name="stork")
     assert {image["status"] for image in client.state()["images"]} == {"unknown"}
-    encode, encoded = Encoder.encode, []
+    encode, encoded = Embedder.embed, []
 
-    def counted(self, images, preprocessing):
+    def counted(self, images, *more, **named):
         encoded.extend(images := list(images))
-        return encode(self, images, preprocessing)
+        return encode(self, images, *more, **named)
 
-    monkeypatch.setattr(Encoder, "encode", counted)
+    monkeypatch.setattr(Embedder, "embed", counted)
     client.edit("set-label", file=client.image("0.png")["id"], label="stork")
     assert {image["label"] for image in client.state()["images"]} == {"stork"}
     assert encoded == [examples / "stork" / "0.png"]
