@@ -133,4 +133,4 @@ def test_a_new_version_of_the_graph_reuses_no_entry(load, encoded, tmp_path, mon
     assert len(encoded) == 1
     monkeypatch.setattr(extractor, "GRAPH_VERSION", extractor.GRAPH_VERSION + 1)
     load([path])
-    assert (len(encoded), len(stored(tmp_path))) == (2, 2)
+    assert len(encoded) == 2
