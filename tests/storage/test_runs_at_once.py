@@ -9,10 +9,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from pictures import write_classes
+from pictures import picture, write_classes
 
 from fewsight import Classifier, FewsightError
-from fewsight.classifier import Prediction, saved
+from fewsight.classifier import Prediction
 from fewsight.commands.sorting import Sorter
 
 STRESS = Path(__file__).parents[2] / "benchmarks" / "stress.py"
@@ -72,16 +72,15 @@ def test_updates_of_one_classifier_at_once_are_all_kept(run):
 
 def test_saving_over_an_update_made_since_loading_is_refused(run):
     run("fit examples -o u.fewsight")
-    path, mine, theirs = Path("u.fewsight"), {}, {}
-    contents = saved.read(path, mine)
-    saved.read(path, theirs)
-    for threshold in (2.0, 3.0):  # their own first save is no obstacle to their second
-        saved.write(path, contents._replace(unknown_above=threshold), False, theirs)
+    mine, theirs = (Classifier.load("u.fewsight") for _ in range(2))
+    for kind in "xy":  # their own first save is no obstacle to their second
+        theirs.add([picture(kind)], kind).save("u.fewsight")
     with pytest.raises(FewsightError, match="updated since"):
-        saved.write(path, contents, False, mine)
-    assert saved.read(path).unknown_above == 3
-    saved.write(path, contents, True, mine)
-    assert saved.read(Path("u.earlier-1.fewsight")).unknown_above == 3
+        mine.add([picture("z")], "z").save("u.fewsight")
+    assert Classifier.load("u.fewsight").classes_.tolist() == list("abcxy")
+    mine.save("u.fewsight", keep_earlier=True)
+    assert Classifier.load("u.fewsight").classes_.tolist() == list("abcz")
+    assert Classifier.load("u.earlier-1.fewsight").classes_.tolist() == list("abcxy")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGKILL")
