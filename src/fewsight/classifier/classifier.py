@@ -120,6 +120,8 @@ class Classifier(Estimator):
 
     def teach(self, images: Images) -> Self:
         """Have the careful head label a sample of unlabelled images, and the quick head learn from it."""
+        if isinstance(images, list):
+            images = images[:: 1 + len(images) // learning.MOST_CANDIDATES]
         return self._learn([], {}, images, self.fitted())
 
     def prepare_for(self, images: Collection[ImageInput]) -> Self:

@@ -30,6 +30,7 @@ from fewsight.progress import track
 
 # How many unlabelled images the careful head labels for the quick one.
 SMALLEST_SAMPLE, SAMPLE_PER_CLASS, LARGEST_SAMPLE = 300, 25, 2000
+MOST_CANDIDATES = 50_000  # of a longer list, evenly spaced ones, or a huge job would start hours late
 BYTES_TO_RANK = 1 << 16  # of a file, so that choosing a sample does not read a large folder twice
 
 

@@ -12,7 +12,7 @@ _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-][0-9]{1,3})?")
 _WHOLE_FLOAT = re.compile(r"^(-?[0-9]+)\.0+$")
 _FULL_WIDTH = re.compile("[\uff01-\uff9f]+")  # with half-width kana
 _STRAY = re.compile(r"^[\"'“‘]+(?=\w)|(?<=\w)[.,;:!?。、\"'”’]+$")  # noqa: RUF001
-_INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00\xad\u200b\u2060\ufeff]")  # with terminal colours
+INVISIBLE = re.compile(r"\x1b\[[0-9;]*m|[\x00\xad\u200b\u2060\ufeff]")  # with terminal colours
 _JOINER = re.compile(r"(?<=[^\W\d_])[_-](?=[^\W\d_])")
 _TAG_SEPARATOR = re.compile(r"\s*[;|,/+&]\s*")
 _LIST = re.compile(r"[\[{]\s*['\"{]")
@@ -110,7 +110,7 @@ def _plain(label: str) -> str:
 
 
 def _tidied(label: str) -> str:
-    narrow = _FULL_WIDTH.sub(lambda match: unicodedata.normalize("NFKC", match[0]), _INVISIBLE.sub("", label))
+    narrow = _FULL_WIDTH.sub(lambda match: unicodedata.normalize("NFKC", match[0]), INVISIBLE.sub("", label))
     # After one letter, a mark is part of the name, as in A'.
     return _STRAY.sub("", _plain(narrow)) if len(label) > 2 else _plain(narrow)
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from fewsight.errors import FewsightError
-from fewsight.images.class_names import _INVISIBLE, one_spelling
+from fewsight.images.class_names import INVISIBLE, one_spelling
 from fewsight.images.table import holds_image_name, read_text
 
 MOST_NAMES = 10_000
@@ -19,7 +19,7 @@ def is_name_file(path: Path) -> bool:
 def read_name_file(path: Path) -> dict[str, str]:
     """Read each class's name and its description, which may be empty."""
     pairs = []
-    for number, line in enumerate(_without_list_marks(_INVISIBLE.sub("", read_text(path)).splitlines()), 1):
+    for number, line in enumerate(_without_list_marks(INVISIBLE.sub("", read_text(path)).splitlines()), 1):
         # A spreadsheet puts a tab between two columns, and quotes around text that has a comma.
         name, *rest = map(_unquoted, re.split(r"[:\uff1a\t]", line.lstrip(), maxsplit=1))
         if name:
