@@ -30,6 +30,7 @@ class BackboneUnavailable(FewsightError):
 class Pin(NamedTuple):
     revision: str
     sizes: dict[str, int]  # of each file that is needed, in bytes
+    licence: str = "Apache-2.0"
 
 
 # A saved classifier needs the very weights that it was made with, so the presets' do not follow a branch.
@@ -54,20 +55,14 @@ PINS = {
 
 
 def download_size(name: str) -> int:
-    """Count the bytes still to be downloaded for a pinned backbone, without asking the hub."""
-    repository = name if "/" in name else f"timm/{name}"
-    revision, sizes = PINS[repository]
-    snapshot = _hub_cache() / f"models--{repository.replace('/', '--')}" / "snapshots" / revision
-    return sum(size for filename, size in sizes.items() if not (snapshot / filename).is_file())
+    """Count the bytes still to be downloaded for a backbone, without asking the hub. Unpinned ones give 0."""
+    repository = repository_of(name)
+    sizes = PINS[repository].sizes if repository in PINS else {}
+    return sum(size for filename, size in sizes.items() if not _in_cache(repository, filename))
 
 
-def _hub_cache() -> Path:
-    """Find the hub's cache by its documented rules, as importing its library takes a fifth of a second."""
-    if constants := sys.modules.get("huggingface_hub.constants"):
-        return Path(constants.HF_HUB_CACHE)
-    home = os.getenv("HF_HOME", os.getenv("XDG_CACHE_HOME", "~/.cache") + "/huggingface")
-    folder = os.getenv("HF_HUB_CACHE", os.getenv("HUGGINGFACE_HUB_CACHE", f"{home}/hub"))
-    return Path(os.path.expandvars(folder)).expanduser()
+def repository_of(name: str) -> str:
+    return name if "/" in name else f"timm/{name}"
 
 
 def hub_files(name: str, allow_flawed: bool) -> ModelFiles:

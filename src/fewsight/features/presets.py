@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fewsight.encoder import DEFAULT_BACKBONE, Backbone, find_backbone
 from fewsight.encoder.backbone import has_been_found
-from fewsight.encoder.hub import BackboneUnavailable, download_size
+from fewsight.encoder.hub import PINS, BackboneUnavailable, download_size, repository_of
 from fewsight.errors import check_name, warn
 from fewsight.progress import say
 
@@ -59,9 +59,10 @@ def find_own_backbones(names: Sequence[str | os.PathLike[str]]) -> list[Backbone
     first, *others = names
     unseen = [str(name) for name in names if others and not has_been_found(name)]
     if sizes := {name: size for name in unseen if (size := download_size(name))}:
+        parts = (f"{name} ({PINS[repository_of(name)].licence} licence)" for name in sizes)
         say(
-            f"The first run downloads {sum(sizes.values()) / 1e6:,.0f} MB: {' and '.join(sizes)}, under the "
-            "Apache-2.0 licence. `--preset fast` needs only 88 MB, and is less accurate."
+            f"The first run downloads {sum(sizes.values()) / 1e6:,.0f} MB: {' and '.join(parts)}. "
+            "`--preset fast` needs only 88 MB, and is less accurate."
         )
     found = [find_backbone(first)]
     try:

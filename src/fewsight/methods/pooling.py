@@ -1,7 +1,7 @@
 """Compute descriptors from a ViT's tokens, in torch. This is compiled together with the ViT."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, assert_never
 
 import torch
 from torch import Tensor
@@ -19,13 +19,16 @@ def pool(trunk: Trunk, descriptors: Sequence[Descriptor]) -> Tensor:
 
     def pooled(descriptor: Descriptor) -> Tensor:
         tokens, weight = patches[descriptor.depth], weights[descriptor.attention]  # (B, M, D) and (B, M)
-        if descriptor.statistic == "pooled":
-            return trunk.pooled()
-        if descriptor.statistic == "mean" and not descriptor.attention:
-            return tokens.mean(1)
         shares = (weight / weight.sum(1, keepdim=True))[:, None]
-        mean = shares @ tokens
-        return (mean if descriptor.statistic == "mean" else (shares @ (tokens - mean).square()).sqrt())[:, 0]
+        match descriptor.statistic:
+            case "pooled":
+                return trunk.pooled()
+            case "mean":
+                return (shares @ tokens)[:, 0] if descriptor.attention else tokens.mean(1)
+            case "deviation":
+                return (shares @ (tokens - shares @ tokens).square()).sqrt()[:, 0]
+            case _:
+                assert_never(descriptor.statistic)
 
     return torch.stack([pooled(descriptor) for descriptor in descriptors], 1)
 
