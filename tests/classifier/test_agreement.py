@@ -91,11 +91,11 @@ def test_the_command_resumes_with_the_same_rows(saved_pairs, cli, tmp_path, monk
 
 def test_a_job_that_teaches_its_own_quick_head_resumes(saved_pairs, pair_options, cli, tmp_path, monkeypatch):
     def stopped(classifier, paths, top, classify=Classifier.classify):
-        assert len(classifier.fitted().evidence.unlabelled) == 45
+        assert len(classifier.fitted().evidence.unlabelled) == 25
         yield from islice(classify(classifier, paths, top), 7)
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("fewsight.classifier.learning.sample_size", lambda _: 45)
+    monkeypatch.setattr("fewsight.classifier.learning.sample_size", lambda _: 25)
     command = ["predict", saved_pairs / "examples", saved_pairs / "unlabelled", *pair_options, "-o"]
     with monkeypatch.context() as patch:
         patch.setattr(Classifier, "classify", stopped)

@@ -105,8 +105,8 @@ def test_a_small_job_is_all_careful_and_a_large_one_teaches(saved_pairs, monkeyp
     assert list(load(saved_pairs, "untaught").prepare_for(paths).classify(paths)) == list(
         expected.classify(paths)
     )
-    monkeypatch.setattr("fewsight.classifier.learning.sample_size", lambda _: 19)
-    assert len(load(saved_pairs, "untaught").prepare_for(paths).fitted().evidence.unlabelled) == 19
+    monkeypatch.setattr("fewsight.classifier.learning.sample_size", lambda _: 9)
+    assert len(load(saved_pairs, "untaught").prepare_for(paths).fitted().evidence.unlabelled) == 9
 
 
 def test_the_sample_depends_on_neither_names_nor_order(saved_pairs, tmp_path, monkeypatch):

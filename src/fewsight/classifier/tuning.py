@@ -44,7 +44,7 @@ class NameTuning:
     # The prior on the weight of the names: a chance that they say nothing, and else a normal distribution.
     chance_of_none: float = 0.75
     usual_weight: float = 0.05
-    weight_deviation: float = 0.025
+    weight_deviation: float = 0.0375
     caution: float = 0.4  # the larger, the more examples it takes to move the weight from its prior
     # For classes that have no examples:
     inverse_temperature: float = 1.37
@@ -57,7 +57,7 @@ class NameTuning:
     # The log odds that an image is of a class without examples, where other classes have some.
     unshown_bias: float = -0.4
     unshown_per_novelty: float = 0.82
-    unshown_per_excess: float = 0.18  # of its cosine over the examples' cosine with that name
+    unshown_per_excess: float = 0.12  # of its cosine over the examples' cosine with that name
     unshown_per_margin: float = 0.7  # of that name over the other classes' names, as far as those are trusted
 
 
@@ -98,12 +98,12 @@ ONE_BACKBONE = Tuning(
 )
 
 SECOND_VIEW = {
-    "second/pooled": 1,
-    "second/late attended mean": 1,
+    "second/pooled": 0.67,
+    "second/late attended mean": 0.67,
     "second/late attended deviation": 2.25,
-    "second/middle deviation": 1.1,
+    "second/middle deviation": 1.65,
 }
-SECOND_SHARE = 0.6
+SECOND_SHARE = 0.69
 SECOND_SPREADS = dict(zip(SECOND_VIEW, (0.3, 0.3, 0.02, 0.008), strict=True))
 
 
@@ -122,7 +122,7 @@ TWO_BACKBONES = Tuning(
     replace(
         auto.ONE_BACKBONE,
         views=two_backbone_views(SECOND_VIEW, SECOND_SHARE),
-        one_shot_blend={"object": 1.5, "scene": 1, "detail": 1, "first alone": 0.67, "second alone": 1.5},
+        one_shot_blend={"object": 1.5, "scene": 1, "detail": 1, "first alone": 0.45, "second alone": 2.25},
         selectivity=10,
         one_shot_penalty=0.5,
         usual_spreads={**auto.ONE_BACKBONE.usual_spreads, **SECOND_SPREADS},

@@ -56,13 +56,23 @@ PINS = {
 
 def download_size(name: str) -> int:
     """Count the bytes still to be downloaded for a backbone, without asking the hub. Unpinned ones give 0."""
-    repository = repository_of(name)
-    sizes = PINS[repository].sizes if repository in PINS else {}
-    return sum(size for filename, size in sizes.items() if not _in_cache(repository, filename))
+    if not (pin := PINS.get(repository := repository_of(name))):
+        return 0
+    snapshot = _hub_cache() / f"models--{repository.replace('/', '--')}" / "snapshots" / pin.revision
+    return sum(size for filename, size in pin.sizes.items() if not (snapshot / filename).is_file())
 
 
 def repository_of(name: str) -> str:
     return name if "/" in name else f"timm/{name}"
+
+
+def _hub_cache() -> Path:
+    """Find the hub's cache by its documented rules, as importing its library takes a fifth of a second."""
+    if constants := sys.modules.get("huggingface_hub.constants"):
+        return Path(constants.HF_HUB_CACHE)
+    home = os.getenv("HF_HOME", os.getenv("XDG_CACHE_HOME", "~/.cache") + "/huggingface")
+    folder = os.getenv("HF_HUB_CACHE", os.getenv("HUGGINGFACE_HUB_CACHE", f"{home}/hub"))
+    return Path(os.path.expandvars(folder)).expanduser()
 
 
 def hub_files(name: str, allow_flawed: bool) -> ModelFiles:
