@@ -183,11 +183,12 @@ def test_an_explanation_finds_the_one_patch_that_differs(tiny, method, maps):
 def test_greying_what_decided_a_real_label_costs_more_than_greying_at_random(tasks):
     classifier = Classifier().fit(*real(tasks / "birds", slice(2)))
     path = real(tasks / "birds", slice(2, 3))[0][1]
-    explanation, random = classifier.explain(path), np.random.default_rng(0)
+    explanation, random = classifier.prepare_for([path]).explain(path), np.random.default_rng(0)
     first = explanation.relevance >= np.quantile(explanation.relevance, 0.9)
     pixels = load_pixels(path, explanation.preprocessing)
     masks = [np.zeros_like(first), first, random.permuted(first.ravel()).reshape(first.shape)]
-    whole, ours, chance = np.log(classifier.predict_proba([greyed(pixels, mask) for mask in masks]))[:, 1]
+    logits = np.log(classifier.predict_proba([greyed(pixels, mask) for mask in masks]))
+    whole, ours, chance = logits[:, 1] - logits.mean(1)
     assert whole - ours > 2 * abs(whole - chance)
 
 

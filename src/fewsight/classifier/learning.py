@@ -1,5 +1,6 @@
 """Turn what the user gives into evidence: labelled images, class names and unlabelled images."""
 
+import difflib
 import hashlib
 import heapq
 import os
@@ -66,9 +67,16 @@ def with_names(model: Model, evidence: Evidence, descriptions: Mapping[Label, st
         if unshown := [label for label in descriptions if label not in shown]:
             raise FewsightError(
                 f"There are no examples of {listing(unshown)}, and {model.settings.backbone} cannot read "
-                "class names. Give examples, or fit afresh with the default method, preset and backbones."
+                "class names. Give examples of them. Or fit afresh with SigLIP 2, which the presets balanced and "
+                "best download when no backbone or method is named."
             )
         return evidence
+    known = list(map(str, evidence.classes))
+    for label in descriptions.keys() - evidence.classes:
+        for other in difflib.get_close_matches(str(label), known, n=1, cutoff=0.9):
+            warn(
+                f"'{label}' becomes a class of its own, beside '{other}'. If they are one, spell them alike."
+            )
     new = dict.fromkeys(sorted(shown - evidence.names.keys()), "") | dict(descriptions)
     names = {**evidence.names, **embed_names(model.embedder, new)}
     return replace(evidence, names=names, named_feature=f"{extractor.prefix}pooled")

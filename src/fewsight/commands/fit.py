@@ -27,10 +27,13 @@ def fit_files(
     shown = {example.label for example in fitted.examples}
     unshown = [label for label in fitted.classes if label not in shown]
     parts = [
-        f"{len(fitted.examples)} examples of {class_listing(sorted(shown))}" * bool(shown),
+        f"{len(fitted.examples)} example{'s' * (len(fitted.examples) > 1)} of {class_listing(sorted(shown))}"
+        * bool(shown),
         f"the names of {class_listing(unshown)}" * bool(unshown),
         f"{len(fitted.evidence.unlabelled)} unlabelled images" * bool(fitted.evidence.unlabelled),
     ]
     say(f"Saved {output}: {'; '.join(filter(None, parts))}.")
     say(short_summary(classifier.evaluate()))
+    if fitted.fit.cascade.quick and not fitted.evidence.unlabelled:
+        say("It labels faster if you also give it images like those to come, with --unlabelled FOLDER.")
     return len(classifier.skipped_)

@@ -28,6 +28,10 @@ class Tally(NamedTuple):
 
 def listed_images(inputs: Sequence[Path], outputs: Sequence[Path]) -> list[str]:
     """List the images, in full before anything is written, so that no copy is read back."""
+    if inputs and inputs[0].suffix.lower() == ".txt":
+        warn(
+            f"{inputs[0]} is taken for an image. To add class names to examples, give both to `fewsight fit`."
+        )
     if paths := [str(path) for path in find_images(inputs, outputs)]:
         return paths
     raise FewsightError(f"There are no images in {listing(inputs)}.")

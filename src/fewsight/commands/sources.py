@@ -1,5 +1,6 @@
 """A classifier from any mix of class folders, CSV files, lists of names and saved classifiers."""
 
+import warnings
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
@@ -50,9 +51,12 @@ def open_sources(
     descriptions = {name: text for file in name_files for name, text in read_name_file(file).items()}
     if len(name_files) == len(sources):
         return Classifier.from_names(descriptions, **settings)
-    classifier = _open_examples(
-        [each for each in sources if each not in name_files], settings, exclude, pictures
-    )
+    with warnings.catch_warnings():
+        if descriptions:  # more classes are to come
+            warnings.filterwarnings("ignore", "There is only one class")
+        classifier = _open_examples(
+            [each for each in sources if each not in name_files], settings, exclude, pictures
+        )
     known = {class_key(as_words(label)): label for label in classifier.classes_.tolist()}
     named = {known.get(class_key(as_words(name)), name): text for name, text in descriptions.items()}
     return classifier.add_names(named) if named else classifier

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fewsight.errors import FewsightError, listing, warn
-from fewsight.images.class_names import value_of
+from fewsight.images.class_names import class_key, value_of
 from fewsight.images.table import Table, TableRow
 from fewsight.progress import say
 
@@ -51,7 +51,7 @@ def checked_rows(table: Table, file: Path, *, as_test_set: bool) -> list[TableRo
     remarks = [count, f"The others count as unchecked guesses. {cure}"]
     if as_test_set:
         remarks.append("The results hold only if the checked rows were picked at random.")
-    elif lacking := _labels(table, rows) - _labels(table, checked):
+    elif lacking := _lacking(_labels(table, rows), _labels(table, checked)):
         remarks.append(f"It gives no example of {listing(sorted(lacking))}.")
     warn(" ".join(remarks))
     return checked
@@ -90,3 +90,8 @@ def _cure(table: Table) -> str:
 
 def _labels(table: Table, rows: list[TableRow]) -> set[str]:
     return {row.cell(table.label_column).strip() for row in rows}
+
+
+def _lacking(labels: set[str], given: set[str]) -> set[str]:
+    keys = set(map(class_key, given))
+    return {label for label in labels if class_key(label) not in keys}
