@@ -118,9 +118,20 @@ def test_the_ways_in_which_names_are_typed_and_saved(text):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("\n \n", "not 0"), ("cat\n: a dog\n", "line 2"), ("cat, dog, bad\n", "on one line")],
+    [("\n \n", "not 0"), ("cat\n: a dog\n", "line 2"), ("# my classes\ncat, dog, bad\n", "on one line")],
 )
 def test_a_file_that_cannot_be_read_as_names_says_why(text, message):
     Path("typed.txt").write_text(text)
     with pytest.raises(FewsightError, match=message):
         read_name_file(Path("typed.txt"))
+
+
+def test_names_beside_examples_are_checked_for_slips(cli, saved_pairs, pair_options):
+    Path("slip.txt").write_text("goood\nelk\n")
+    Path("one.csv").write_text(f"path,label\n{queries(saved_pairs)[0]},bad\n")
+    near = cli("fit", saved_pairs / "examples", "slip.txt", *pair_options, "-o", "near.fewsight").err
+    assert "'goood' becomes a class of its own, beside 'good'" in near
+    assert "'elk' becomes" not in near
+    assert "only one class" not in cli("fit", "names.txt", "one.csv", *pair_options, "-o", "n.fewsight").err
+    misplaced = cli("predict", saved_pairs / "examples", "names.txt", queries(saved_pairs)[0], *pair_options)
+    assert "give both to `fewsight fit`" in misplaced.err

@@ -67,13 +67,13 @@ def with_names(model: Model, evidence: Evidence, descriptions: Mapping[Label, st
         if unshown := [label for label in descriptions if label not in shown]:
             raise FewsightError(
                 f"There are no examples of {listing(unshown)}, and {model.settings.backbone} cannot read "
-                "class names. Give examples of them. Or fit afresh with SigLIP 2, which the presets balanced and "
-                "best download when no backbone or method is named."
+                "class names. Give examples of them. Or fit afresh with SigLIP 2, which the presets "
+                "balanced and best download when no backbone or method is named."
             )
         return evidence
     known = list(map(str, evidence.classes))
     for label in descriptions.keys() - evidence.classes:
-        for other in difflib.get_close_matches(str(label), known, n=1, cutoff=0.9):
+        for other in difflib.get_close_matches(str(label), known, n=1, cutoff=0.85):
             warn(
                 f"'{label}' becomes a class of its own, beside '{other}'. If they are one, spell them alike."
             )

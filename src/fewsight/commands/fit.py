@@ -26,9 +26,9 @@ def fit_files(
     fitted = classifier.fitted()
     shown = {example.label for example in fitted.examples}
     unshown = [label for label in fitted.classes if label not in shown]
+    plural = "s" * (len(fitted.examples) > 1)
     parts = [
-        f"{len(fitted.examples)} example{'s' * (len(fitted.examples) > 1)} of {class_listing(sorted(shown))}"
-        * bool(shown),
+        f"{len(fitted.examples)} example{plural} of {class_listing(sorted(shown))}" * bool(shown),
         f"the names of {class_listing(unshown)}" * bool(unshown),
         f"{len(fitted.evidence.unlabelled)} unlabelled images" * bool(fitted.evidence.unlabelled),
     ]

@@ -14,7 +14,7 @@ def headline(evaluation: Evaluation) -> str:
     if len(evaluation.classes) == 1:
         return "With one class there is no accuracy to measure, only whether images are like it."
     if evaluation.accuracy is None:
-        return "Accuracy cannot be estimated with fewer than two examples a class. Add some more, or test on labelled images."
+        return "Accuracy cannot be estimated with under two examples a class. Add more, or give test images."
     value, low, high = evaluation.accuracy
     on = f"{len(evaluation.answers)} {'examples, each left out in turn' if evaluation.held_out else 'images'}"
     return f"Balanced accuracy {value:.0%} (95% interval {low:.0%} to {high:.0%}) on {on}."

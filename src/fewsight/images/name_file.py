@@ -19,7 +19,8 @@ def is_name_file(path: Path) -> bool:
 def read_name_file(path: Path) -> dict[str, str]:
     """Read each class's name and its description, which may be empty."""
     pairs = []
-    for number, line in enumerate(_without_list_marks(INVISIBLE.sub("", read_text(path)).splitlines()), 1):
+    lines = re.sub(r"(?m)^#+ .*", "", INVISIBLE.sub("", read_text(path))).splitlines()  # without comments
+    for number, line in enumerate(_without_list_marks(lines), 1):
         # A spreadsheet puts a tab between two columns, and quotes around text that has a comma.
         name, *rest = map(_unquoted, re.split(r"[:\uff1a\t]", line.lstrip(), maxsplit=1))
         if name:
