@@ -200,7 +200,10 @@ def search(tasks: list[Task], model: Model, only: list[str]) -> dict[str, Consta
     overall = best(tasks, "All tasks")
     rows = [[path, start[path], overall[path], [each[path] for each in by_fold]] for path in paths]
     print_table("The constants that are searched for", [["Constant", "Now", "Best", "By fold"], *rows])
-    return {task.name: by_fold[fold] for task, fold in zip(tasks, folds, strict=True)}
+    return {
+        task.name: {p: v for p, v in by_fold[fold].items() if p not in BUDGETS}
+        for task, fold in zip(tasks, folds, strict=True)
+    }
 
 
 def measured(tasks: list[Task], model: Model) -> Iterator[list[object]]:

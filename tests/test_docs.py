@@ -133,7 +133,7 @@ def stock(tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def offline_in_a_new_folder(stock, tmp_path, monkeypatch):
-    def miniature_for(name):
+    def miniature_for(name, allow_flawed):
         if "/" not in name:
             stated_architecture(name)  # refuses a name that timm does not know
         return local_files(stock / ("siglip" if "siglip" in name else "vit"))

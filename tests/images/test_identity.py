@@ -36,7 +36,8 @@ def test_other_sizes_change_nothing_else(transform):
         assert (one.digest, one.other_sizes) == (other.digest, {})
         assert np.array_equal(one.pixels, other.pixels)
         assert [pixels.shape for pixels in other.other_sizes.values()] == [(16, 16, 3), (300, 300, 3)]
-    assert np.array_equal(together[1].other_sizes[300], load_pixels(images[1], Preprocessing(300, transform)))
+    smaller = Image.fromarray(alone[1].pixels).resize((16, 16), Image.Resampling.BICUBIC)
+    assert np.array_equal(together[1].other_sizes[16], smaller)
 
 
 def test_pictures_that_differ_only_where_clipped_are_two(tiny):
@@ -58,9 +59,9 @@ def test_examples_saved_with_the_digest_of_their_pixels_are_still_known(tiny, tm
         Image.fromarray(deep(path.name)).save(path)
     classifier = Classifier(backbone=tiny, transform=transform).fit(paths, list("aaabbb"))
     preprocessing = classifier.settings_.preprocessing
-    classifier._examples = [
+    classifier.fitted().examples[:] = [
         example._replace(digest=content_hash(load_pixels(example.paths[0], preprocessing)))
-        for example in classifier._examples
+        for example in classifier.fitted().examples
     ]
     classifier.save(tmp_path / "old.fewsight")
 

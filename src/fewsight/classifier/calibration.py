@@ -33,3 +33,10 @@ def fit_inverse_temperature(prior: float, width: float, held_out: np.ndarray, la
         right = softmax(candidate * held_out)[np.arange(len(labels)), labels]
         evidence[index] += np.log(right + 0.01 / held_out.shape[1]).sum()  # an example may be mislabelled
     return prior * float(np.exp(softmax(evidence) @ _LOG_FACTORS))
+
+
+def imitating_inverse_temperature(scores: np.ndarray, probabilities: np.ndarray) -> float:
+    """Give the factor, from 1 to 8, with which a softmax of the scores comes nearest the probabilities."""
+    return float(
+        min(np.geomspace(1, 8, 43), key=lambda k: np.square(softmax(k * scores) - probabilities).sum())
+    )

@@ -5,7 +5,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fewsight.classifier.calibration import fit_inverse_temperature, prior_inverse_temperature, softmax
+from fewsight.classifier.calibration import (
+    fit_inverse_temperature,
+    imitating_inverse_temperature,
+    prior_inverse_temperature,
+    softmax,
+)
 from fewsight.classifier.example_space import fit_example_space
 from fewsight.classifier.examples import Evidence, Example, Label, classes_of
 from fewsight.classifier.heads import Cascade, ExampleHead, MixedHead, NameHead, margin
@@ -99,20 +104,24 @@ def _with_quick_head(careful: ExampleHead, evidence: Evidence, labels: np.ndarra
     if not unlabelled:
         return Cascade(careful, quick, constants.most_margin)
 
-    # It copies log probabilities that are calibrated already, so no guess is ever taken for a true label.
     values = normalised(stacked([*(example.features for example in examples), *unlabelled], unlabelled[0]))
-    targets = constants.gain * np.log(careful.probabilities(values) + constants.floor)[:, None]
+    answers = careful.probabilities(values)
+    targets = np.log(answers + constants.floor)[:, None]
     # With this many rows no view need be chosen, so each descriptor gets the same variance.
     scales = {
         name: float(len(blend.spreads) * values[name].var(0).sum() + 1e-9) ** -0.5 for name in blend.spreads
     }
     feature_map = FeatureMap({name: values[name].mean(0) for name in scales}, scales)
     ridge = Ridge(feature_map(values)[:, None], constants.penalty)
-    taught = replace(quick, scorer=feature_map.scorer(*ridge.fit(targets)), inverse_temperature=1.0)
+    # It imitates probabilities that are calibrated already, so no guess is ever taken for a true label.
+    held_out = ridge.held_out(targets)[len(examples) :]
+    inverse_temperature = imitating_inverse_temperature(held_out, answers[len(examples) :])
+    scorer = feature_map.scorer(*ridge.fit(targets))
+    taught = replace(quick, scorer=scorer, inverse_temperature=inverse_temperature)
 
     shortfall = max(0, 1 - len(unlabelled) / (constants.enough_per_class * targets.shape[-1]))
     share = constants.share_passed_on + (1 - constants.share_passed_on) * shortfall
-    margins = margin(softmax(ridge.held_out(targets)[len(examples) :]))
+    margins = margin(softmax(inverse_temperature * held_out))
     return Cascade(careful, taught, float(np.clip(np.quantile(margins, share), 1e-3, constants.most_margin)))
 
 
