@@ -26,7 +26,12 @@ Command = Sequence[object]
 
 
 def main(
-    tasks: Path, counts: Sequence[int], photos: int, environment: Mapping[str, str], scratch: Path
+    tasks: Path,
+    counts: Sequence[int],
+    photos: int,
+    scales_rival: bool,
+    environment: Mapping[str, str],
+    scratch: Path,
 ) -> None:
     examples, images, output = scratch / "examples", all_images(tasks), scratch / "labels.csv"
     copy_examples(max(tasks.iterdir()), examples)
@@ -38,7 +43,8 @@ def main(
     def ours(folder: Path, *options: object, source: Path = examples) -> Command:
         return (*FEWSIGHT, "predict", source, folder, "-o", output, *options)
 
-    def race(job: str, commands: Mapping[str, Command], repeats: int = 1) -> None:
+    def race(job: str, commands: Mapping[str, Command], repeats: int = 1, rival: Cost | None = None) -> Cost:
+        """Time the commands, and give the rival's cost. rival: its cost, if it is not to be run."""
         runs: dict[str, list[Cost]] = defaultdict(list)
         for name in [*commands] * repeats:
             if "first run" in name and runs[name]:
@@ -52,10 +58,12 @@ def main(
                 measure(*commands[name], FEWSIGHT_CACHE=str(cache), HF_HUB_OFFLINE="1", **environment)
             )
         costs = {name: sorted(each)[len(each) // 2] for name, each in runs.items()}
+        costs = {RIVAL: rival} | costs if rival else costs
         for name, (seconds, megabytes) in costs.items():
             rows.append(
                 [job, name, f"{seconds:.2f}", f"{costs[RIVAL].seconds / seconds:.1f}", f"{megabytes:.0f}"]
             )
+        return costs[RIVAL]
 
     # Download, compile, and bring the libraries into the page cache.
     few, best = copy_images(images, 20, scratch / "few"), scratch / "best.fewsight"
@@ -67,11 +75,22 @@ def main(
         return {RIVAL: rival(folder), "fast": ours(folder, "--preset", "fast"), "balanced": ours(folder)}
 
     starts = {"balanced, first run ever": ours(few), "`--help`": (*FEWSIGHT, "--help")}
-    race("20 images", usual(few) | {"The strong rival": rival(few, "--strong")} | starts, repeats=3)
-    for count in counts:
+    small = race("20 images", usual(few) | {"The strong rival": rival(few, "--strong")} | starts, repeats=3)
+    least, *larger = sorted(counts)
+    many = copy_images(images, least, scratch / "many")
+    more = {"balanced, again": ours(many), "best, saved": ours(many, source=best)}
+    measured = race(f"{least:,} images", usual(many) | more)
+    for count in larger:
         many = copy_images(images, count, scratch / str(count))
-        more = {"balanced, again": ours(many), "best, saved": ours(many, source=best)}
-        race(f"{count:,} images", usual(many) | (more if count == min(counts) else {}))
+        if scales_rival:
+            seconds = small.seconds + (measured.seconds - small.seconds) * (count - 20) / (least - 20)
+            race(
+                f"{count:,} images, the rival scaled",
+                {"balanced": ours(many)},
+                rival=measured._replace(seconds=seconds),
+            )
+        else:
+            race(f"{count:,} images", usual(many))
     if photos:
         race(
             f"{photos} 12-megapixel photos",
@@ -83,8 +102,9 @@ def main(
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", type=Path, metavar="TASKS")
-    parser.add_argument("--images", type=int, nargs="*", default=[2000, 10_000])
+    parser.add_argument("--images", type=int, nargs="+", default=[2000, 10_000])
     parser.add_argument("--photos", type=int, default=200)
+    parser.add_argument("--scale-rival", action="store_true", help="run it on the smallest count alone")
     parser.add_argument("--avx2", action="store_true", help="switch AVX-512 and bfloat16 off")
     arguments = parser.parse_args()
     with TemporaryDirectory() as temporary:
@@ -92,6 +112,7 @@ if __name__ == "__main__":
             arguments.tasks,
             arguments.images,
             arguments.photos,
+            arguments.scale_rival,
             AVX2_ONLY if arguments.avx2 else {},
             Path(temporary),
         )

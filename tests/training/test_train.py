@@ -85,7 +85,7 @@ def test_resuming_from_stored_tokens_equals_the_compiled_run(
     run, images = find_backbone("run"), dict(enumerate(sorted((data / "test" / "m").iterdir())))
     settings = (Preprocessing(), Hardware("cpu", "float32", "openvino"))
     compiled = Encoder(run, 224, [all_tokens(0)], settings[1]).encode(images.values(), settings[0])
-    expected = np.stack([image.features[0] for image in compiled])
+    expected = np.stack([tokens for (tokens,) in compiled])
 
     base = find_backbone(run.provenance.base_name, run.provenance.base_sha256)
     untuned = StoredFeatures(
