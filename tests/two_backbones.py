@@ -1,13 +1,12 @@
 """Saved classifiers on two miniature backbones, one for each arrangement of heads."""
 
 import json
-from itertools import permutations
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
 import pytest
 from pictures import picture, write_classes
-from PIL import Image
 
 from fewsight import Classifier
 
@@ -20,16 +19,17 @@ def write_classifiers(folder, settings):
     examples = write_classes(folder / "examples", ["cat", "dog", "good"], each=4, noise=NOISE)
     unlabelled = write_classes(folder / "unlabelled", ["cat", "dog", "good"], each=20, first=100, noise=NOISE)
     write_classes(folder / "queries", ["cat", "dog", "good", "bad"], each=5, first=50, noise=NOISE)
-    # A picture between two classes is doubtful whatever the constants are.
-    for number, (first, second) in enumerate(permutations(["cat", "dog", "good"], 2)):
-        between = Image.blend(picture(first, 60 + number, NOISE), picture(second, 70 + number, NOISE), 0.5)
-        between.save(sorted(folder.glob(f"queries/{first}/*"))[number % 2])
     classifiers = {
         "untaught": Classifier.from_folder(examples, **settings),
         "taught": Classifier.from_folder(examples, unlabelled=unlabelled, **settings),
         "names": Classifier.from_names({"cat": "a good cat", "dog": None, "bad": ""}, **settings),
         "mixed": Classifier.from_folder(examples, **settings).add_names(["bad", "elk"]),
     }
+    # Whatever the constants are, three of the queries must be doubtful to the taught head.
+    candidates = [picture(kind, number, NOISE) for kind in ("cat", "dog") for number in range(200, 300)]
+    doubtful = compress(candidates, passed_on(classifiers["taught"], candidates))
+    for path, candidate in zip(queries(folder)[:3], doubtful, strict=False):
+        candidate.save(path)
     for head, classifier in classifiers.items():
         classifier.save(folder / f"{head}.fewsight")
     return folder

@@ -19,7 +19,7 @@ IMAGES, DONE = 12, 5
 classify = Classifier.classify
 # It labels five images, says so, and waits to be stopped.
 STALLING = f"""
-import itertools, time
+import itertools, signal, time
 from fewsight import Classifier
 from fewsight.cli import main
 
@@ -29,6 +29,7 @@ def stalling(*arguments, classify=Classifier.classify):
     time.sleep(100)
 
 Classifier.classify = stalling
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 main()
 """
 

@@ -64,11 +64,11 @@ class NameTuning:
 @dataclass(frozen=True)
 class QuickTuning:
     most_margin: float = 0.9  # an image is never passed on if its two best probabilities differ by more
-    share_passed_on: float = 0.1  # once it has been taught
+    share_passed_on: float = 0.075  # once it has been taught
     enough_per_class: float = 15  # unlabelled images. With fewer, it passes more on.
     # It learns `log(probability + floor)`, which spends no effort on classes that are out of the race.
-    floor: float = 0.03
-    penalty: float = 0.06
+    floor: float = 0.045
+    penalty: float = 0.04
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ from fewsight.encoder.model_files import ModelFiles, read_settings
 from fewsight.errors import FewsightError
 from fewsight.storage import cache_folder
 from fewsight.storage.cache_entries import read_entry, write_entry
+from fewsight.storage.stamps import file_stamp
 
 LARGE_FILE = 4_000_000  # bytes; a smaller tokenizer loads whole in a tenth of a second
 BYTE_TOKENS = [f"<0x{byte:02X}>" for byte in range(256)]
@@ -64,8 +65,8 @@ def _pruned(path: Path, texts: Sequence[str]) -> Tokenizer | None:
 
 
 def _cached_arrays(path: Path) -> dict[str, np.ndarray]:
-    stat = path.stat()
-    key = hashlib.sha256(repr((path, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns)).encode()).hexdigest()
+    stamp = file_stamp(path)
+    key = hashlib.sha256(repr((path, stamp and stamp.across_runs)).encode()).hexdigest()
     entry = cache_folder("graphs") / f"{key[:32]}.tokenizer"
     content = read_entry(entry)
     if content is None:
