@@ -127,7 +127,7 @@ TWO_BACKBONES = Tuning(
         usual_spreads={**auto.ONE_BACKBONE.usual_spreads, **SECOND_SPREADS},
     ),
     replace(ONE_BACKBONE.calibration, alike_power=1.0, width=0.35),
-    ONE_BACKBONE.novelty,
+    replace(ONE_BACKBONE.novelty, single_variance=1.65),
 )
 
 BY_BACKBONE_COUNT = {1: ONE_BACKBONE, 2: TWO_BACKBONES}

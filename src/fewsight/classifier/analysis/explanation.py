@@ -37,8 +37,8 @@ class Explanation(NamedTuple):
 
 def explain(fitted: Fitted, image: ImageInput) -> Explanation:
     """Find the patches that decided an image's label, and the examples nearest to it."""
-    model, cascade, first = fitted.model, fitted.fit.cascade, fitted.model.embedder.extractors[0]
-    loaded = load(image, model.preprocessing, [first.size])
+    model, cascade = fitted.model, fitted.fit.cascade
+    loaded = load(image, model.preprocessing, {extractor.size for extractor in model.embedder.extractors})
     # The pixels are cropped already, so their greyed copies must be taken whole.
     model = model.with_preprocessing(replace(model.preprocessing, transform="whole"))
     (embedded,) = replace(fitted, model=model).embed_as_needed([loaded.pixels])
@@ -49,7 +49,7 @@ def explain(fitted: Fitted, image: ImageInput) -> Explanation:
     # Every trial goes to the head that answered for the image itself.
     head, embedder = cascade.careful, model.embedder
     if cascade.quick and not cascade.passes_on([embedded.features])[0]:
-        head, embedder = cascade.quick, replace(embedder, extractors=(first,))
+        head, embedder = cascade.quick, replace(embedder, extractors=embedder.extractors[:1])
 
     def support(images: Iterable[Embedded]) -> np.ndarray:
         features = [each.features for each in images]
@@ -62,7 +62,8 @@ def explain(fitted: Fitted, image: ImageInput) -> Explanation:
     def losses(masks: np.ndarray) -> np.ndarray:
         return support([embedded]) - support(embedder.embed(greyed(loaded.pixels, mask) for mask in masks))
 
-    attention, maps = first.attention(loaded.other_sizes[first.size]), {}
+    last = embedder.extractors[-1]  # it weighs most in the answer, so its patches are the ones to grey
+    attention, maps = last.attention(loaded.other_sizes[last.size]), {}
     members = [example for example in fitted.examples if example.label == prediction.label]
     if members and cascade.example_head:
         maps = model.scoring.maps(cascade.example_head.scorer, members, embedded.features)
