@@ -55,8 +55,11 @@ def test_siglips_descriptors_and_pooling_attention_are_those_of_transformers(sig
     model, seen = SiglipModel.from_pretrained(siglip).vision_model, []
     images = torch.randn(2, 3, 224, 224, generator=torch.Generator().manual_seed(1))
     model.head.attention.register_forward_hook(lambda _, __, outputs: seen.append(outputs[1]))
-    output = model(images, output_hidden_states=True)
-    patches = {depth: model.post_layernorm(output.hidden_states[depth])[1] for depth in (2, 3)}
+    entering = []  # each block's input
+    for layer in model.encoder.layers:
+        layer.register_forward_pre_hook(lambda _, inputs: entering.append(inputs[0]))
+    output = model(images)
+    patches = {depth: model.post_layernorm(entering[depth])[1] for depth in (2, 3)}
     patches[4] = output.last_hidden_state[1]
     vit = load_network(find_backbone(siglip)).vit
     assert_pools_what_it_names(vit, images, output.pooler_output[1].numpy(), seen[0][1, 0].numpy(), patches)
