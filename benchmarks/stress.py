@@ -277,8 +277,9 @@ def damage(folder: Path, arguments: argparse.Namespace) -> list[str]:
 
 def checking(folder: Path, arguments: argparse.Namespace) -> list[str]:
     runner = Runner(folder / "cache", arguments.backbone)
-    runner.output(["fit", write_examples(folder / "examples", CLASSES), "-o", folder / "saved.fewsight"])
-    runner.output(job := ["predict", folder / "saved.fewsight", write_images(folder / "images", 0)])
+    write_examples(folder / "examples", CLASSES)
+    # From examples and without stored features, so that every graph is loaded.
+    runner.output(job := ["predict", folder / "examples", write_images(folder / "images", 0), "--no-cache"])
     runs = [runner.output(job, (sys.executable, "-c", TIMED_CHECKSUMS)).split()[-2:] for _ in range(7)]
     size, seconds = (statistics.median(map(float, column)) for column in zip(*runs, strict=True))
     print_table("Checking, at a warm start", [["MB", "Seconds"], [f"{size / 1e6:.1f}", f"{seconds:.3f}"]])
