@@ -94,7 +94,7 @@ class Cascade:
         if self.quick is None:
             return careful
         quick = self.quick(values, xp)
-        # Without a jump, a machine that rounds differently cannot give a very different answer.
+        # It fades, so that a machine that rounds differently moves the answer less than a jump would.
         weight = ((1 - margin(quick[0], xp) / self.pass_on_below) / self.handover).clip(0, 1)
         return (
             weight[:, None] * careful[0] + (1 - weight[:, None]) * quick[0],
