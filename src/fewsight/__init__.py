@@ -7,9 +7,10 @@ from fewsight.errors import FewsightError, FewsightWarning
 
 if TYPE_CHECKING:
     from fewsight.classifier import Classifier, Prediction
+    from fewsight.classifier.analysis.audit import Audit, AuditResult
 
 __version__ = "0.1.0"
-__all__ = ["Classifier", "FewsightError", "FewsightWarning", "Prediction"]
+__all__ = ["Audit", "AuditResult", "Classifier", "FewsightError", "FewsightWarning", "Prediction"]
 
 # Nothing reports home. These libraries read their switch on import, and worker processes inherit it.
 os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
@@ -25,4 +26,8 @@ def __getattr__(name: str) -> Any:
         from fewsight import classifier
 
         return getattr(classifier, name)
+    if name in ("Audit", "AuditResult"):
+        from fewsight.classifier.analysis import audit
+
+        return getattr(audit, name)
     raise AttributeError(f"module 'fewsight' has no attribute '{name}'")

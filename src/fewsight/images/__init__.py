@@ -1,7 +1,8 @@
 """Files to pixels: find, decode, resize. The only such path, for every command."""
 
 from fewsight.images.cells import escape_cell, unescape_cell
-from fewsight.images.examples import UNKNOWN_FOLDER, LabelledFile, class_folders, read_examples
+from fewsight.images.class_names import UNKNOWN_FOLDER
+from fewsight.images.examples import LabelledFile, class_folders, read_examples
 from fewsight.images.finding import OUTPUT_MARKER, find_images
 from fewsight.images.hashing import content_hash, known_as
 from fewsight.images.loading import DECODER_VERSION, load_digest, load_picture, load_pixels, stored_size

@@ -8,6 +8,9 @@ from decimal import Decimal
 
 from fewsight.errors import FewsightError, listing, warn
 
+# What a person writes for an image of no class, and the folder that such images are sorted into.
+NONE_OF_THESE, UNKNOWN_FOLDER = "none of these", "_unknown"
+
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-][0-9]{1,3})?")
 _WHOLE_FLOAT = re.compile(r"^(-?[0-9]+)\.0+$")
 _FULL_WIDTH = re.compile("[\uff01-\uff9f]+")  # with half-width kana
@@ -39,6 +42,11 @@ def value_of(label: object) -> str | Decimal:
 def class_key(label: object) -> str | Decimal:
     """Give a key that is equal for all spellings of one class."""
     return value_of(_folded(str(label)))
+
+
+def means_no_class(label: object) -> bool:
+    """Tell whether a label says that the image belongs to none of the classes."""
+    return _folded(str(label)).lower() in (NONE_OF_THESE, UNKNOWN_FOLDER)
 
 
 def one_spelling(labels: Iterable[str], where: object) -> dict[str, str]:

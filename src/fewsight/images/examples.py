@@ -7,12 +7,10 @@ from typing import NamedTuple
 
 from fewsight.errors import FewsightError, listing, warn
 from fewsight.images import layout
-from fewsight.images.class_names import check_tags, one_spelling
+from fewsight.images.class_names import UNKNOWN_FOLDER, check_tags, one_spelling
 from fewsight.images.finding import OUTPUT_MARKER, Finder, real_path
 from fewsight.images.label_file import read_label_file
 from fewsight.images.masks import find_masks
-
-UNKNOWN_FOLDER = "_unknown"
 
 
 class LabelledFile(NamedTuple):
