@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from fewsight import __version__
-from fewsight.cli import checking, everyday, exporting, research, serving, training
+from fewsight.cli import auditing, checking, everyday, exporting, research, serving, training
 from fewsight.errors import FewsightError, FewsightWarning, describe_error
 from fewsight.progress import say
 
@@ -45,7 +45,7 @@ app = typer.Typer(
 )
 for command in (
     *(everyday.demo, everyday.predict, everyday.fit),
-    *(checking.evaluate, checking.explain, checking.suggest),
+    *(checking.evaluate, checking.explain, checking.suggest, auditing.audit),
     *(serving.serve, exporting.export),
     *(research.benchmark, research.plot, training.train, training.pretrain, everyday.cache),
 ):

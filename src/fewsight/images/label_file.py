@@ -3,34 +3,52 @@
 import glob
 import os
 import unicodedata
+from functools import cache
 from pathlib import Path
 
 from fewsight.errors import FewsightError, listing, warn
 from fewsight.images import formats
 from fewsight.images.cells import unescape_cell
 from fewsight.images.checked_rows import GUESS, checked_rows, holds_predictions
-from fewsight.images.class_names import check_tags, class_key, refuse_tags, warn_of_respelling
+from fewsight.images.class_names import (
+    NONE_OF_THESE,
+    check_tags,
+    class_key,
+    means_no_class,
+    refuse_tags,
+    warn_of_respelling,
+)
 from fewsight.images.finding import real_path
 from fewsight.images.table import Table, read_table, swallows_rows
+from fewsight.progress import say
 
 
 def read_label_file(file: Path, *, as_test_set: bool = False) -> list[tuple[Path, str]]:
-    """Read each path and its label. Of fewsight's own output, only the rows that a person checked count."""
+    """Read each path and its label. Of fewsight's own output, only the rows that a person checked count.
+
+    An image of "none of these" classes is no example, but in a test set it shows what is called unknown.
+    """
     table = read_table(file)
     are_predictions = holds_predictions(table.headings)
-    _check_cells(table, file, are_predictions)
+    check_cells(table, file, are_predictions)
     rows = checked_rows(table, file, as_test_set=as_test_set) if are_predictions else table.rows
-    guesses = _guesses(table)
-    names, labels, incomplete = [], [], []
+    guesses, has_no_class = _guesses(table), cache(means_no_class)
+    names, labels, incomplete, classless = [], [], [], 0
     for row in rows:
         name, label = row.cell(table.path_column), row.cell(table.label_column)
-        if name.strip() and label.strip():
-            names.append(name)
-            labels.append(unescape_cell(label if label in guesses else label.strip()))
-        else:
+        if not (name.strip() and label.strip()):
             incomplete.append(row.line)
+        elif has_no_class(label) and not as_test_set:
+            classless += 1
+        else:
+            names.append(name)
+            text = unescape_cell(label if label in guesses else label.strip())
+            labels.append(NONE_OF_THESE if has_no_class(label) else text)
     if not names:
-        raise FewsightError(f"{file} has no row with both a path and a label.")
+        other = f" other than '{NONE_OF_THESE}'" if classless else ""
+        raise FewsightError(f"{file} has no row with both a path and a label{other}.")
+    if classless:
+        say(f"Skipped the rows of {file} that say '{NONE_OF_THESE}': {classless}.")
     labels = _checked_labels(table, file, labels, set(map(unescape_cell, guesses)))
     paths = _locate_all(names, file, is_ours=are_predictions or GUESS in table.headings)
     if incomplete:
@@ -38,7 +56,8 @@ def read_label_file(file: Path, *, as_test_set: bool = False) -> list[tuple[Path
     return list(zip(paths, labels, strict=True))
 
 
-def _check_cells(table: Table, file: Path, are_predictions: bool) -> None:
+def check_cells(table: Table, file: Path, are_predictions: bool) -> None:
+    """Stop at a row that a stray quote or separator has spoilt."""
     for row in table.rows:
         # A file's name may hold a line break, which fewsight quotes as it should.
         if any(map(swallows_rows, row.cells[table.path_column + 1 :] if are_predictions else row.cells)):

@@ -3,8 +3,11 @@
 import csv
 import io
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TextIO
 
 from fewsight.errors import FewsightError, listing
 from fewsight.images import formats
@@ -15,6 +18,7 @@ _PATH_HEADINGS = ("path", "filepath", "imagepath", "file", "filename", "image", 
 _LABEL_HEADINGS = ("label", "labels", "class", "classname", "category", "tag", "tags")
 _ROW_NUMBER_HEADINGS = ("id", "imageid", "index", "unnamed0")
 _DELIMITERS = ",;\t|"
+_LINES_WITH_HEADER = 100  # a title may come first
 
 
 class TableRow(NamedTuple):
@@ -40,16 +44,44 @@ class Table(NamedTuple):
         return row.cell(self.headings.index(heading)).strip() if heading in self.headings else ""
 
 
-def read_text(file: Path) -> str:
+@contextmanager
+def opened_text(file: Path) -> Iterator[TextIO]:
+    """Open a text file, and name the cause if it cannot be read."""
     try:
-        with open_bytes(file) as stream:
-            return stream.read().decode("utf-8-sig")
+        stream = open_bytes(file)
+    except (OSError, FewsightError) as error:
+        raise FewsightError(f"Cannot read {file}: {getattr(error, 'strerror', error)}.") from None
+    try:
+        with io.TextIOWrapper(stream, "utf-8-sig", newline="") as text:
+            yield text
     except UnicodeDecodeError:
         raise FewsightError(
             f'{file} is not UTF-8 text. Give a folder of class folders, or save it as UTF-8 or "CSV UTF-8".'
         ) from None
-    except (OSError, FewsightError) as error:
-        raise FewsightError(f"Cannot read {file}: {getattr(error, 'strerror', error)}.") from None
+
+
+def read_text(file: Path) -> str:
+    with opened_text(file) as text:
+        return text.read()
+
+
+def stream_table(file: Path) -> tuple[Table, Iterator[TableRow]]:
+    """Find the columns of a long file from its header, and give its rows one at a time."""
+    with opened_text(file) as text:
+        start = "".join(islice(text, _LINES_WITH_HEADER))
+    for delimiter in _DELIMITERS:
+        if table := _with_header(_split(start, delimiter, file)):
+            break
+    else:
+        raise FewsightError(f"{file} has no header row that names the columns `path` and `label`.")
+
+    def rows() -> Iterator[TableRow]:
+        with opened_text(file) as text:
+            every = _rows(text, delimiter, f'{delimiter} "' in start, file)
+            header = next(row for row in every if _headings(row) == table.headings)
+            yield from (row for row in every if row.cells != header.cells)
+
+    return table, rows()
 
 
 def read_table(file: Path) -> Table:
@@ -87,16 +119,18 @@ def _holds_flags(rows: list[TableRow], column: int) -> bool:
 
 
 def _split(text: str, delimiter: str, file: Path) -> list[TableRow]:
-    spaced_quotes = f'{delimiter} "' in text
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=spaced_quotes)
-    rows, line = [], 1
+    return list(_rows(io.StringIO(text, newline=""), delimiter, f'{delimiter} "' in text, file))
+
+
+def _rows(lines: TextIO, delimiter: str, spaced_quotes: bool, file: Path) -> Iterator[TableRow]:
+    reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=spaced_quotes), 1
     try:
         for cells in reader:
-            rows.append(TableRow(line, cells))
+            if any(map(str.strip, cells)):
+                yield TableRow(line, cells)
             line = reader.line_num + 1
     except csv.Error as error:
         raise FewsightError(f"{file}, line {line}: not valid CSV ({error}).") from None
-    return [row for row in rows if row.filled()]
 
 
 def _with_header(rows: list[TableRow]) -> Table | None:

@@ -46,7 +46,10 @@ class Audit:
         no_class = next(filter(means_no_class, self.classes), NONE_OF_THESE)
         self._none = self._numbers.setdefault(no_class, len(self.classes))
         guesses = np.array([self._numbers[label] for label in labels])
-        strata = np.where(unknown, self._none, guesses)
+        marked = np.where(unknown, self._none, guesses)
+        # Strata are numbered as they first appear, so that renaming a class changes nothing.
+        _, first, strata = np.unique(marked, return_index=True, return_inverse=True)
+        strata = first.argsort().argsort()[strata]
         # Other labels give an unrelated order, which is how answers to other predictions are noticed.
         seed = json.dumps(paths).encode() + strata.astype("<u4").tobytes()
         order = stratified_order(strata, np.array(confidence), seed)
@@ -55,7 +58,7 @@ class Audit:
             np.array(each)[order] for each in (positions, confidence, unknown)
         )
         # With one class, every image has that label, and only `unknown` says anything.
-        self._guesses = (strata if len(self.classes) == 1 else guesses)[order]
+        self._guesses = (marked if len(self.classes) == 1 else guesses)[order]
 
     def sample(self, count: int = 100, *, after: Iterable[int] = ()) -> dict[int, Label]:
         """Give the images to check, in order, each with its guess. after: those of earlier rounds."""
