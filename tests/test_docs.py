@@ -239,6 +239,18 @@ def run(cli, words):
     outcome = cli(*words[1:], *QUICK.get(words[1], "").split())
     assert outcome.status == 0, f"{shlex.join(words)}\n{outcome.err}"
     assert_did_its_work(words, outcome.out)
+    if words[1] == "audit" and "-o" in words:
+        fill_in_labels(Path(*values_of(words, "-o")))
+
+
+def fill_in_labels(sample):
+    """Answer as the reader would. Gives the rows."""
+    rows = list(csv.DictReader(sample.read_text(encoding="utf-8").splitlines()))
+    with sample.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.DictWriter(file, rows[0])
+        writer.writeheader()
+        writer.writerows(row | {"label": Path(row["path"]).name.split("-")[0]} for row in rows)
+    return rows
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(map(is_run_here, commands_on(page)))])
@@ -359,12 +371,7 @@ def test_suggestions_once_labelled_are_examples(cli, readers_files):
     (suggest,) = [words for words in commands_on(page) if words[:2] == ["fewsight", "suggest"]]
     (fit,) = [words for words in commands_in_sentences(page) if words[:2] == ["fewsight", "fit"]]
     run(cli, suggest)
-    suggested = Path(*values_of(suggest, "-o"))
-    rows = list(csv.DictReader(suggested.read_text(encoding="utf-8").splitlines()))
-    with suggested.open("w", encoding="utf-8", newline="") as file:
-        writer = csv.DictWriter(file, rows[0])
-        writer.writeheader()
-        writer.writerows(row | {"label": Path(row["path"]).name.split("-")[0]} for row in rows)
+    rows = fill_in_labels(Path(*values_of(suggest, "-o")))
     run(cli, fit)
     assert len(Classifier.load(*values_of(fit, "-o")).examples_) == len(
         read_examples(Path("examples"))
