@@ -147,6 +147,7 @@ def test_other_classes_and_none_of_these_are_counted(answers, figures):
     [
         ({"label": "herron"}, "line 2: 'herron' is not a predicted class. Did you mean 'heron'?"),
         ({"label": "non of these"}, "Did you mean 'none of these'?"),
+        ({"label": "OK"}, "Write the true class's name"),
         ({"label": "?"}, "leave the cell empty"),
         ({"path": "other.jpg"}, "no prediction for 'other.jpg'"),
         ({"guess": "stork"}, "draw a new sample"),

@@ -14,6 +14,8 @@ from fewsight.images.label_file import check_cells
 from fewsight.images.table import read_table
 
 LIKE_A_TYPO = 0.74  # difflib's ratio: one wrong letter in four
+# Remarks on the guess, which would otherwise be counted as classes that the classifier lacks.
+MARKS = {"x", "y", "n", "yes", "no", "ok", "true", "false", "right", "wrong", "correct", "unsure", "skip"}
 OTHER_PREDICTIONS = "Give the predictions that the sample was drawn from, or draw a new sample."
 
 
@@ -75,8 +77,11 @@ class Spelling:
         """Spell an answer. A near miss is refused: "rippe" means "ripe", but "unripe" does not."""
         if (name := self.known(label)) is not None:
             return name
-        if not any(map(str.isalnum, label)):
-            raise FewsightError(f"{where}: '{label}' is no class. If you cannot tell, leave the cell empty.")
+        if label.lower() in MARKS or not any(map(str.isalnum, label)):
+            raise FewsightError(
+                f"{where}: '{label}' is no class. Write the true class's name, even where the guess is "
+                f"right, or '{NONE_OF_THESE}'. If you cannot tell, leave the cell empty."
+            )
         if likely := [name for name in sorted(self._classes) if _is_near_miss(label, name)]:
             raise FewsightError(
                 f"{where}: '{label}' is not a predicted class. Did you mean '{likely[0]}'? "
