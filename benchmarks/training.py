@@ -18,7 +18,7 @@ sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 def whole_recipe(data: Path, scratch: Path) -> None:
     command = (*FEWSIGHT, "train", data, "--split", "cifar-fs", "--device", "cpu", "-o", scratch / "run")
-    cost = measure(*command, FEWSIGHT_CACHE=str(scratch / "cache"))
+    cost = measure(*command, "--recipe", "cpu", FEWSIGHT_CACHE=str(scratch / "cache"))
     print(f"The CPU recipe, with nothing cached: {cost.seconds:.0f} s and {cost.megabytes:.0f} MB")
 
 

@@ -24,18 +24,20 @@ def table(rows):
     return torch.stack([torch.stack(row) for row in rows])
 
 
-def imaformer(vit, support, labels, queries, scale=5.0, block="last", head=None):
-    if block == "last":
-        return imaformer_on_tokens(
-            vit, run_blocks(vit, support, -1), labels, run_blocks(vit, queries, -1), scale
-        )
-    added = Block(vit.embed_dim, vit.blocks[0].attn.num_heads, qkv_bias=True)
-    weights = {name.removeprefix("added."): value for name, value in head.items()}
-    support, queries = vit.forward_features(support), vit.forward_features(queries)
-    return imaformer_on_tokens(vit, support, labels, queries, scale, partial(functional_call, added, weights))
+def imaformer(vit, support, labels, queries, scale=5.0, block="last", pool="none", head=None):
+    if block == "added":
+        added = Block(vit.embed_dim, vit.blocks[0].attn.num_heads, qkv_bias=True)
+        weights = {name.removeprefix("added."): value for name, value in head.items()}
+        support, queries = vit.forward_features(support), vit.forward_features(queries)
+        last_step = partial(functional_call, added, weights)
+    else:
+        before = -1 if block == "last" else block - 1
+        support, queries = run_blocks(vit, support, before), run_blocks(vit, queries, before)
+        last_step = torch.nn.Sequential(vit.blocks[before:], vit.norm)
+    return imaformer_on_tokens(vit, support, labels, queries, scale, last_step, pool)
 
 
-def imaformer_on_tokens(vit, support, labels, queries, scale=5.0, last_step=None):
+def imaformer_on_tokens(vit, support, labels, queries, scale=5.0, last_step=None, pool="none"):
     prototypes = prototypes_of(support, labels)
 
     def final_cls(pairs):
@@ -46,9 +48,10 @@ def imaformer_on_tokens(vit, support, labels, queries, scale=5.0, last_step=None
 
     rows = []
     for query in queries:
-        p = final_cls([(prototype, query) for prototype in prototypes])
+        seen = {"none": [query], "queries": queries, "examples": support}[pool]
+        p = [final_cls([(prototype, image) for image in seen]) for prototype in prototypes]
         q = final_cls([(query, prototype) for prototype in prototypes])
-        rows.append([scale * sum(cosine_similarity(q_i, p_j, 0) for q_i in q) / len(q) for p_j in p])
+        rows.append([scale * cosine_similarity(q[:, None], p_j[None], -1).mean() for p_j in p])
     return table(rows)
 
 

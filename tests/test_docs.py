@@ -43,6 +43,8 @@ EPISODE = "--ways 2 --shots 1 --queries 2"
 QUICK = {
     "benchmark": f"{EPISODE} --episodes 2",
     "train": f"{EPISODE} --episodes 2 --set validation_episodes=2",
+    "reproduce": "--test-episodes 2 --set ways=2 --set shots=1 --set queries=2 --set episodes=2 "
+    "--set validation_episodes=2",
     "plot": "--ways 3 --shots 2 --queries 2",
     "pretrain": "--epochs 0.02 --set batch=4 --set ways=2 --set shots=1 --set queries=2 "
     "--set validation_episodes=2 --set head_width=16 --set prototypes=16",
@@ -219,7 +221,7 @@ def assert_did_its_work(words, printed):
         given = {folder.name for word in sources if word.endswith("/") for folder in Path(word).iterdir()}
         assert set(Classifier.load(outputs[0]).classes_) == {"heron", "egret"} | given
     elif command == "benchmark":
-        assert "±" in printed
+        assert re.search(r"\d\.\d\d", printed)
         for row in ",".join([*values_of(words, "--method"), swept]).split(","):
             assert Path(row).name in printed
         if swept and "--plot" not in words:

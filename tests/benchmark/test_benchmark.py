@@ -47,7 +47,7 @@ def test_vanilla_equals_an_independent_nearest_mean_classifier(benchmark, tiny, 
             scores.append(100 * nearest.score(cls[episode.queries], episode.query_labels))
         assert 30 < record["accuracy"] < 99
         assert record["accuracy"] == pytest.approx(np.mean(scores))
-        assert record["ci95"] == pytest.approx(1.96 * np.std(scores, ddof=1) / 12**0.5)
+        assert record["ci95"] == pytest.approx(2.201 * np.std(scores, ddof=1) / 12**0.5, rel=1e-4)
 
 
 def test_a_number_depends_on_the_seed_but_not_on_its_company_or_the_store(benchmark):

@@ -35,7 +35,8 @@ def test_a_position_says_nothing_of_the_label():
     assert stats.chisquare([np.bincount(column) for column in labels.T], axis=None).pvalue > 0.01
 
 
-def test_the_interval_is_scipys():
-    values = np.random.default_rng(0).normal(80, 9, 1000)
-    low, high = stats.norm.interval(0.95, values.mean(), stats.sem(values))
-    assert estimate(values) == pytest.approx(((low + high) / 2, (high - low) / 2), rel=1e-4)
+@pytest.mark.parametrize("count", [10, 1000])
+def test_the_interval_is_scipys(count):
+    values = np.random.default_rng(0).normal(80, 9, count)
+    low, high = stats.ttest_1samp(values, 0).confidence_interval(0.95)
+    assert estimate(values) == pytest.approx(((low + high) / 2, (high - low) / 2))

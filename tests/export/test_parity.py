@@ -50,7 +50,7 @@ def exported_and_checked(classifier, folder):
 
 def trained(cli, backbone, folder, method):
     data = write_classes(folder / "data", "abc", each=20, noise=NOISE)
-    brief = ["--episodes", 2, "--set", "validation_episodes=2", "--precision", "float32"]
+    brief = ["--episodes", 2, "--set", "validation_episodes=2", "--precision", "float32", "--recipe", "cpu"]
     outcome = cli("train", data, "--method", method, "--backbone", backbone, *brief, "-o", folder / "run")
     assert outcome.status == 0, outcome.err
     return folder / "run"
@@ -93,6 +93,12 @@ def test_a_trained_run_stores_its_last_block_once(cli, tmp_path):
     assert (
         sum(len(weights.raw_data) for weights in model.graph.initializer) < backbone + own + 192 * 192 * 4 / 2
     )
+
+
+def test_an_early_swap_with_pooled_class_vectors(tiny, tmp_path):
+    with pytest.warns(FewsightWarning):
+        classifier = fitted(tiny, "imaformer", options={"block": 3, "pool": "examples"})
+    exported_and_checked(classifier, tmp_path)
 
 
 def test_one_example_and_the_swap_in_the_last_block(shallow, tmp_path):

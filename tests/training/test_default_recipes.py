@@ -10,9 +10,9 @@ from fewsight.training.recipe import PretrainingRecipe, TrainingRecipe
 
 @pytest.mark.parametrize(
     ("device", "names"),
-    [("cpu", ["cpu", "tiny"]), ("mps", ["cpu", "tiny"]), ("cuda:1", ["imaformer-vit-s", "ibot"])],
+    [("cpu", ["default", "tiny"]), ("mps", ["default", "tiny"]), ("cuda:1", ["default", "ibot"])],
 )
-def test_only_cuda_gets_the_papers_long_recipes(cli, data, tmp_path, monkeypatch, device, names):
+def test_only_pretraining_on_cuda_gets_a_papers_long_recipe(cli, data, tmp_path, monkeypatch, device, names):
     chosen = []
 
     def stop(data, images, recipe, *_):

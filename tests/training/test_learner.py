@@ -102,8 +102,10 @@ def test_cpeas_target_is_nine_tenths(tiny):
 @pytest.mark.parametrize("split", SPLITS)
 def test_every_named_recipe_resolves_on_every_benchmark(split, tmp_path):
     for name in recipe_names("train"):
-        (plan,) = plan_training(name, split, {}, None, tmp_path, CPU)
-        assert plan.recipe.method == {"cpu": "imaformer"}.get(name, name.partition("-")[0])
+        (plan,) = plan_training(name, split, {}, None, tmp_path)
+        assert plan.recipe.method == {"cpu": "imaformer", "default": "imaformer"}.get(
+            name, name.partition("-")[0]
+        )
         augment = augmentation(plan.recipe.augmentation, 224, (0.5, 0.5, 0.5))
         assert augment(picture("a").resize((50, 30))).shape == (3, 224, 224)
     assert PretrainingRecipe.load("pretrain", "ibot", split, {}).epochs == (
@@ -113,16 +115,8 @@ def test_every_named_recipe_resolves_on_every_benchmark(split, tmp_path):
 
 def test_imaformer_and_vanilla_share_a_scale_whether_or_not_the_method_is_named(tmp_path):
     named = [{}, {"method": "imaformer"}, {"method": "vanilla"}]
-    scales = {
-        plan_training(None, None, given, None, tmp_path, CPU)[0].recipe.options["scale"] for given in named
-    }
+    scales = {plan_training(None, None, given, None, tmp_path)[0].recipe.options["scale"] for given in named}
     assert len(scales) == 1
-
-
-def test_a_gpu_gets_the_papers_recipe_by_default(tmp_path):
-    gpu = Hardware("cuda", "bfloat16", "torch")
-    plans = [plan_training(None, None, {"method": "cpes"}, None, tmp_path, where)[0] for where in (CPU, gpu)]
-    assert [plan.recipe.tune_blocks for plan in plans] == [1, "all"]
 
 
 def test_a_users_recipe_as_windows_saves_it(tmp_path):

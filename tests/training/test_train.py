@@ -185,7 +185,7 @@ def test_a_sweep_trains_each_variant(cli, arguments, sweep):
 
 
 def test_a_run_that_never_improved_does_not_pass_as_trained(train, cli, data):
-    train("run", "--tune-blocks", 0)
+    train("run", "--tune-blocks", 0, "--set", "block=last")
     assert "not trained for imaformer" in cli("predict", data / "test", data / "val", "--backbone", "run").err
 
 

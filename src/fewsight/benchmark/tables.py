@@ -1,34 +1,24 @@
-"""Benchmark records as a plain, Markdown or LaTeX table, or as JSON."""
+"""Benchmark records as tables or as JSON."""
 
 import json
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-from fewsight.benchmark.published import PRETRAINING, published
+from fewsight.benchmark.published import CITATIONS, PRETRAINING, published
 from fewsight.benchmark.run import Record
+from fewsight.benchmark.typesetting import STYLES, Section, Table, plain
+from fewsight.episodes.evaluation import EPISODES_FOR_INTERVAL, Estimate
 from fewsight.errors import FewsightError
 from fewsight.storage import atomic_write
 
-
-class ResultTable(NamedTuple):
-    title: str
-    rows: list[list[str]]  # the first is the header
+FORMATS = (*STYLES, "json")
 
 
 def render(records: Sequence[Record], style: str) -> str:
     if style == "json":
         return json.dumps(records, indent=2)
-    first = records[0]
-    data = " ".join(filter(None, [first["split"], first["part"]])) or "all classes"
-    backbones = ", ".join(dict.fromkeys(record["backbone"] for record in records))
-    heading = (
-        f"{data}: accuracy in % with its 95% interval, over {first['episodes']} episodes of "
-        f"{first['ways']} ways and {first['queries']} queries a class, seed {first['seed']}. {backbones}, "
-        f"{first['precision']}, transform {first['transform']}, images stored at {first['stored_size']}."
-    )
-    return STYLES[style](heading, _tables(records))
+    shots = list(dict.fromkeys(record["shots"] for record in records))
+    return STYLES[style]([_measured(records, shots), *_published(records, shots)])
 
 
 def sweep_table(records: Sequence[Record], title: str) -> str:
@@ -36,11 +26,18 @@ def sweep_table(records: Sequence[Record], title: str) -> str:
     shots = list(dict.fromkeys(record["shots"] for record in records))
     cells = {(record["label"], record["shots"]): _accuracy(record) for record in records}
     rows = [[label, *(cells.get((label, k), "") for k in shots)] for label in dict(cells.keys())]
-    return _plain("", [ResultTable(title, [["Run", *(f"{k}-shot" for k in shots)], *rows])]).strip()
+    return plain([Section("", [Table(title, [["Run", *(f"{k}-shot" for k in shots)], *rows])])])
 
 
-def _accuracy(record: Record) -> str:
-    return f"{record['accuracy']:.2f} ± {record['ci95']:.2f}"
+def describe_episodes(record: Record) -> str:
+    """Say what a record's figures are, and on which episodes they were measured."""
+    interval = "with its 95% interval"
+    if record["ci95"] is None:
+        interval = f"(an interval needs {EPISODES_FOR_INTERVAL} episodes)"
+    return (
+        f"accuracy in % {interval}, over {record['episodes']} episodes of {record['ways']} ways and "
+        f"{record['queries']} queries a class, seed {record['seed']}"
+    )
 
 
 def check_records_path(path: Path) -> None:
@@ -55,79 +52,72 @@ def write_records(records: Sequence[Record], path: Path) -> None:
         partial.write_text(render(records, "json") + "\n", encoding="utf-8")
 
 
-def _tables(records: Sequence[Record]) -> list[ResultTable]:
-    """Make one table for each kind of pretraining, ours above the published rows."""
-    first = records[0]
-    shots = list(dict.fromkeys(record["shots"] for record in records))
-    ours = [records[start : start + len(shots)] for start in range(0, len(records), len(shots))]
-    standard = first["split"] and first["part"] == "test" and first["ways"] == 5
-    swept = {name for record in records for name in record["swept"] or ()}
-    papers = published(first["split"], swept) if standard else []
+def _accuracy(record: Record) -> str:
+    return f"{Estimate(record['accuracy'], record['ci95'])}"
 
+
+def _measured(records: Sequence[Record], shots: list[int]) -> Section:
+    """Make one table of our rows for each kind of pretraining."""
+    first = records[0]
+    ours = [records[start : start + len(shots)] for start in range(0, len(records), len(shots))]
     tables = []
-    for pretraining in dict.fromkeys([*(record["pretraining"] for record in records), *PRETRAINING]):
+    for pretraining in dict.fromkeys(record["pretraining"] for record in records):
         group = [row for row in ours if row[0]["pretraining"] == pretraining]
-        rows = [[row[0]["label"], *map(_accuracy, row)] for row in group]
+        rows = [[row[0]["description"], *map(_accuracy, row)] for row in group]
         header = ["Method", *(f"{k}-shot" for k in shots)]
         if len(group) > 1:
             baseline = group[0][0]["label"]
             header += [f"{k}-shot, minus first row" for k in shots]
+            rows[0] += [""] * len(shots)
             for cells, row in zip(rows[1:], group[1:], strict=True):
                 pairs = (next(pair for pair in r["paired"] if pair["against"] == baseline) for r in row)
-                cells += [f"{pair['difference']:+.2f} ± {pair['ci95']:.2f}" for pair in pairs]
-        for paper in papers:
-            figures = [paper.accuracy.get(k, "") for k in shots]
-            if paper.pretraining == pretraining and any(figures):
-                rows.append([f"{paper.method} (published: {paper.source})", *figures])
-        if rows:
-            padded = [row + [""] * (len(header) - len(row)) for row in rows]
-            tables.append(ResultTable(PRETRAINING[pretraining], [header, *padded]))
-    return tables
+                cells += [f"{Estimate(pair['difference'], pair['ci95']):+}" for pair in pairs]
+        tables.append(Table(PRETRAINING[pretraining], [header, *rows]))
+
+    def listed(key: str) -> str:
+        return ", ".join(dict.fromkeys(record[key] for record in records))
+
+    data = " ".join(filter(None, [first["split"], first["part"]])) or "all classes"
+    caption = (
+        f"{data}: {describe_episodes(first)}. {listed('backbone')}, {listed('precision')}, "
+        f"transform {listed('transform')}, images stored at {first['stored_size']}."
+    )
+    notes = [_describe_run(record) for record in records if record["training"]]
+    notes += [warning for record in records for warning in record["warnings"]]
+    return Section(caption, tables, list(dict.fromkeys(notes)))
 
 
-def _plain(heading: str, tables: list[ResultTable]) -> str:
-    lines = [heading]
-    for title, rows in tables:
-        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines += ["", title, *("   ".join(map(str.ljust, row, widths)).rstrip() for row in rows)]
-    return "\n".join(lines)
+def _describe_run(record: Record) -> str:
+    run = record["training"]
+    start = run["started_from"] or "random weights"
+    recipe = f" by the recipe {run['recipe']}" if run["recipe"] else ""
+    kept = f"the weights after {run['kept_after']}" if run["kept_after"] else "its starting weights"
+    return (
+        f"{record['backbone']} is a {record['architecture']}, from {start}. "
+        f"It had {run['length']} {run['unit']} of {run['method']}{recipe}, and kept {kept}."
+    )
 
 
-def _markdown(heading: str, tables: list[ResultTable]) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"[\\|*`<>\[\]]", r"\\\g<0>", text)
-
-    lines = [escaped(heading)]
-    for title, (header, *rows) in tables:
-        ruled = [header, ["---"] * len(header), *rows]
-        lines += ["", f"**{title}**", "", *(f"| {' | '.join(map(escaped, row))} |" for row in ruled)]
-    return "\n".join(lines)
-
-
-_LATEX_ESCAPES = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "±": r"$\pm$"}
-)
-
-
-def _latex(heading: str, tables: list[ResultTable]) -> str:
-    lines = []
-    for title, rows in tables:
-        header, *body = (" & ".join(cell.translate(_LATEX_ESCAPES) for cell in row) + r" \\" for row in rows)
-        lines += [
-            r"\begin{table}",
-            rf"\caption{{{f'{title}. {heading}'.translate(_LATEX_ESCAPES)}}}",
-            rf"\begin{{tabular}}{{l{'c' * (len(rows[0]) - 1)}}}",
-            *(r"\hline", header, r"\hline", *body, r"\hline"),
-            r"\end{tabular}",
-            r"\end{table}",
-        ]
-    return "\n".join(lines)
-
-
-STYLES: dict[str, Callable[[str, list[ResultTable]], str]] = {
-    "table": _plain,
-    "markdown": _markdown,
-    "latex": _latex,
-}
-FORMATS = (*STYLES, "json")
+def _published(records: Sequence[Record], shots: list[int]) -> list[Section]:
+    """Make the papers' figures a section of their own, as nothing in our caption holds for them."""
+    first = records[0]
+    if not (first["split"] and first["part"] == "test" and first["ways"] == 5):
+        return []
+    swept = {name for record in records for name in record["swept"] or ()}
+    papers = [paper for paper in published(first["split"], swept) if any(map(paper.accuracy.get, shots))]
+    header = ["Method", *(f"{k}-shot" for k in shots)]
+    tables = []
+    for pretraining, title in PRETRAINING.items():
+        if rows := [
+            [f"{paper.method} (published: {paper.source})", *(paper.accuracy.get(k, "") for k in shots)]
+            for paper in papers
+            if paper.pretraining == pretraining
+        ]:
+            tables.append(Table(title, [header, *rows]))
+    sources = " ".join(
+        f"{source}: {CITATIONS[source]}." for source in dict.fromkeys(p.source for p in papers)
+    )
+    caption = (
+        f"Published 5-way accuracy in % on the test classes of {first['split']}, not measured here. {sources}"
+    )
+    return [Section(caption, tables)] if tables else []

@@ -20,6 +20,13 @@ def benchmark(
         str | None, Option(metavar="A,B,C", help=f"One or more of: {options.METHOD_NAMES}.")
     ] = None,
     method_options: options.MethodOptions = None,
+    preset: Annotated[
+        str | None,
+        Option(metavar="A,B", help="Add a row for what `predict` does with fast, balanced or best."),
+    ] = None,
+    class_names: Annotated[
+        bool, Option("--class-names", help="Let the presets read the classes' names, as `predict` does.")
+    ] = False,
     sweep: Annotated[
         str | None,
         Option(metavar="NAME=A,B,C", help="Try each value of a method's option, method or backbone."),
@@ -50,8 +57,11 @@ def benchmark(
     """Measure methods on the same seeded episodes, with intervals and paired differences."""
     from fewsight.benchmark import Protocol, run_benchmark, variants_of
     from fewsight.benchmark.tables import FORMATS, check_records_path, render, write_records
+    from fewsight.classifier.model import Placement
+    from fewsight.commands.preset_benchmark import PresetClassifier
     from fewsight.encoder import choose_hardware
     from fewsight.episodes.data import open_images
+    from fewsight.features.presets import PRESETS
     from fewsight.features.token_store import open_store
 
     check_name("format", style, FORMATS)
@@ -60,7 +70,14 @@ def benchmark(
     )
     swept = parse_sweep(sweep)
     chosen = given(backbone=backbone, options=parse_options(method_options), sweep=swept)
-    variants = variants_of([str(name) for name in parse_list(method)] if method else [], **chosen)
+    presets = [str(name) for name in parse_list(preset)] if preset else []
+    for name in presets:
+        check_name("preset", name, PRESETS)
+    if class_names and not presets:
+        raise FewsightError("Only presets read class names, so --class-names needs --preset.")
+    variants = []
+    if method or method_options or swept or not presets:
+        variants = variants_of([str(name) for name in parse_list(method)] if method else [], **chosen)
     if json_file:
         check_records_path(json_file)
     if swept:
@@ -73,9 +90,11 @@ def benchmark(
         raise FewsightError("--plot draws a sweep, so it needs --sweep.")
     hardware = choose_hardware(**given(device=device, precision=precision))
     images = open_images(data, split, cast(Any, part), download)
+    placement = Placement([backbone] if backbone else [], device or "auto", precision or "auto", not no_cache)
+    classifiers = [PresetClassifier(name, transform, placement, class_names) for name in presets]
 
     with open_store(cache_gb, keep=not no_cache) as store:
-        records = run_benchmark(images, variants, protocol, hardware, store)
+        records = run_benchmark(images, variants, protocol, hardware, store, classifiers)
     try:
         echo(render(records, style))
     finally:  # a closed pipe must not cost the files

@@ -66,18 +66,20 @@ def train(
     from fewsight.training.plans import plan_training
     from fewsight.training.process_group import join_process_group
 
-    _check_outside(output, data)
+    check_outside(output, data)
     overrides = given(method=method, backbone=backbone, tune_blocks=tune_blocks, tune_cls=tune_cls, ways=ways)
     overrides |= given(shots=shots and parse_list(shots), queries=queries, episodes=episodes, seed=seed)
     hardware = choose_hardware(**given(device=device, precision=precision))
     with join_process_group(hardware) as group, open_store(cache_gb, keep=not no_cache) as store:
         images = group.main_first(lambda: open_images(data, split, "train", download))
         plans = plan_training(
-            recipe, images.split, overrides | parse_options(settings), parse_sweep(sweep), output, hardware
+            recipe, images.split, overrides | parse_options(settings), parse_sweep(sweep), output
         )
         records: list[dict[str, Any]] = []
         for plan in plans:
-            metrics = episodic.train(data, images, plan.recipe, plan.folder, group, store, workers)
+            metrics = episodic.train(
+                data, images, plan.recipe, plan.folder, group, store, workers, plan.recipe_name
+            )
             records += plan.records(metrics)
             if group.is_main:
                 _report(plan.folder, metrics)
@@ -127,7 +129,7 @@ def pretrain(
     from fewsight.training.recipe import PretrainingRecipe
     from fewsight.training.unlabelled import open_unlabelled
 
-    _check_outside(output, images)
+    check_outside(output, images)
     hardware = choose_hardware(**given(device=device, precision=precision))
     recipe = recipe or ("adapt" if backbone else "ibot" if hardware.device.startswith("cuda") else "tiny")
     overrides = given(backbone=backbone, epochs=epochs, seed=seed) | parse_options(settings)
@@ -145,7 +147,7 @@ def pretrain(
         raise Exit(1)
 
 
-def _check_outside(output: Path, data: Path) -> None:
+def check_outside(output: Path, data: Path) -> None:
     if output.resolve().is_relative_to(data.resolve()):
         raise FewsightError(
             f"{output} is inside {data}, where its plots would be read as images. Put it elsewhere."

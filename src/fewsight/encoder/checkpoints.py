@@ -4,8 +4,9 @@ import argparse
 import math
 import pickle
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,6 +40,7 @@ NOT_THE_ENCODER = (
 )
 
 IMAFORMER_STATISTICS = {"mean": (0.472, 0.453, 0.410), "std": (0.277, 0.268, 0.285)}
+IMAFORMER_BLOCK = 11  # its authors' code swaps after ten blocks, even in a ViT that has more than twelve
 CPEA_LAYERS = {
     "fc1.fc1": "adapter.fc1",
     "fc1.fc2": "adapter.fc2",
@@ -51,6 +53,7 @@ CPEA_LAYERS = {
 class TrainedHead(NamedTuple):
     method: str
     state: dict[str, Tensor]  # empty where training for the method changed the ViT alone
+    options: Mapping[str, Any] = MappingProxyType({})  # those that another project's layout implies
 
 
 class Checkpoint(NamedTuple):
@@ -78,7 +81,9 @@ def read_checkpoint(weights: Path, cpea_head: Path | None = None) -> Checkpoint:
     if (run := read_provenance(weights)) and run.method and run.ready:
         head = TrainedHead(run.method, own_head)
     elif is_imaformer:
-        head = TrainedHead("imaformer", {})
+        depth = len({key.split(".")[1] for key in state if key.startswith("blocks.")})
+        block = min(IMAFORMER_BLOCK, depth - 1)
+        head = TrainedHead("imaformer", {}, {"block": block, "pool": "queries"})
     elif cpea_head:
         head = _cpea_head(cpea_head)
     elif temperature is not None:

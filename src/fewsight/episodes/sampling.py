@@ -89,6 +89,10 @@ class Sampler(Generic[T]):
         places = ((number, *self.locate(number)) for number in np.flatnonzero(used).tolist())
         return {number: self._classes[owner][place] for number, owner, place in places}
 
+    def classes_in(self, episode: Episode) -> np.ndarray:
+        """Return the place among all classes of each of an episode's labels: (N,)."""
+        return np.array([self.locate(number)[0] for number in episode.support[: self.shape.ways]])
+
     def locate(self, number: int) -> tuple[int, int]:
         """Return an image's class, and its place within that class."""
         owner = int(self._starts.searchsorted(number, side="right")) - 1

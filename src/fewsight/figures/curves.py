@@ -24,7 +24,8 @@ def curves_figure(metrics: Metrics) -> Figure:
     if metrics.validations:
         axes, at = panels[-1], [validation["step"] for validation in metrics.validations]
         for column, shots in enumerate(metrics.shots):
-            means, intervals = ([v[key][column] for v in metrics.validations] for key in ("accuracy", "ci95"))
+            means = [validation["accuracy"][column] for validation in metrics.validations]
+            intervals = [validation["ci95"][column] or 0 for validation in metrics.validations]
             axes.errorbar(at, means, intervals, fmt="o-", capsize=3, label=f"{shots}-shot")
         axes.axvline(metrics.kept_step, color="grey", linestyle=":", label="kept")
         axes.set(title="Validation accuracy, %", xlabel="Step")

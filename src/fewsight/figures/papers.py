@@ -48,16 +48,17 @@ def paper_figure(
     sampler = Sampler(
         images.classes, shape if uses_queries else EpisodeShape(shape.ways, shape.shots, 1), seed
     )
-    method: Any = on_network(
-        method_name, options, backbone, load_network(backbone, preprocessing.size)
-    ).eval()
+    network = load_network(backbone, preprocessing.size)
+    method: Any = on_network(method_name, options, backbone, network, in_episodes=True).eval()
+    if method.needs_training and not method.head_parameters():
+        raise FewsightError("With block=added the figure needs a run that was trained so, as --backbone.")
     if method_name == "cpes" and method.m == 0:
         raise FewsightError("With m=0 no patch is kept, so there is nothing to draw.")
 
     episode, sampled = sampler.episode(0), sampler.images_in([0])
     numbers = episode.numbers if uses_queries else episode.support
     depth = len(method.vit.blocks)
-    blocks_left = depth - method.depth if method_name == "cpes" else 1
+    blocks_left = depth - method.depth if method_name == "cpes" else method.own_blocks
     encoder = Encoder(backbone, preprocessing.size, [all_tokens(blocks_left)], hardware)
     pixels = list(each_readable((sampled[n] for n in numbers), preprocessing.fitted_to(sampled.values())))
     classes = list(images.classes)
@@ -66,7 +67,7 @@ def paper_figure(
         torch.from_numpy(np.array([tokens for (tokens,) in filter(None, encoder.run(pixels))])),
         torch.from_numpy(np.concatenate([episode.support_labels, episode.query_labels])[: len(numbers)]),
         len(episode.support),
-        [literal(classes[sampler.locate(number)[0]]) for number in episode.support[: shape.ways]],
+        [literal(classes[place]) for place in sampler.classes_in(episode)],
     )
     with torch.no_grad():
         return draw(method, shown)
@@ -109,9 +110,11 @@ def query_embeddings(imaformer: Any, shown: Shown) -> Figure:
     """Plot the queries' final CLS tokens without the swap, and their mean over the classes with it."""
     vit, support = imaformer.vit, shown.support
     queries, labels = shown.tokens[support:], shown.labels[support:]
-    before = final_norm(vit, Trunk(vit, queries, len(vit.blocks) - 1).at(len(vit.blocks))).cls
+    before = final_norm(
+        vit, Trunk(vit, queries, len(vit.blocks) - imaformer.own_blocks).at(len(vit.blocks))
+    ).cls
     prototypes = imaformer.absorb(imaformer.tokens(shown.tokens[:support]), shown.labels[:support])
-    after = imaformer.swap(prototypes, imaformer.tokens(queries))[1].mean(1)
+    after = imaformer.queries_seeing_classes(prototypes, imaformer.tokens(queries)).mean(1)
     points = {"Before mutual attention": before, "After mutual attention": after}
     return _scatter_plots(points, [labels, labels], shown.names, size=28)
 

@@ -17,9 +17,10 @@ def sweep_figure(records: Sequence[Record], name: str) -> Figure:
     for axes, k in zip(figure.subplots(1, len(shots), squeeze=False)[0], shots, strict=True):
         series: dict[str, list[Record]] = {}
         for record in (record for record in records if record["shots"] == k):
-            series.setdefault("" if name == "method" else record["method"], []).append(record)
+            swept_method = "" if name == "method" else record["method"]
+            series.setdefault(swept_method if record["swept"] else record["label"], []).append(record)
         for colour, (method, points) in enumerate(series.items()):
-            means, intervals = [p["accuracy"] for p in points], [p["ci95"] for p in points]
+            means, intervals = [p["accuracy"] for p in points], [p["ci95"] or 0 for p in points]
             if points[0]["swept"]:
                 style = f"C{colour}o{'-' if ordered else ''}"
                 places = [values.index(point["swept"][name]) for point in points]
@@ -35,6 +36,6 @@ def sweep_figure(records: Sequence[Record], name: str) -> Figure:
             xlim=(-0.5, len(values) - 0.5),
         )
         axes.grid(axis="y", alpha=0.3)
-        if name != "method":
+        if any(series):
             axes.legend(frameon=False)
     return figure

@@ -12,7 +12,8 @@ if TYPE_CHECKING:  # the command line lists the methods, and must start without 
 
     from fewsight.encoder import Readout
 
-# Queries' features (Q, rows, D) to scores (Q, N). A query's scores never depend on the other queries.
+# Queries' features (Q, rows, D) to scores (Q, N). A query's scores do not depend on the other queries,
+# unless the method is `transductive`, which only benchmarks and training allow.
 Scorer = Callable[["np.ndarray"], "np.ndarray"]
 
 

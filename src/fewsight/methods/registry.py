@@ -13,7 +13,7 @@ from fewsight.methods.contract import Method
 
 if TYPE_CHECKING:
     from fewsight.encoder import Backbone, Hardware
-    from fewsight.encoder.vit import Network
+    from fewsight.encoder.vit import Network, TrainedHead
     from fewsight.methods.token_method import TokenMethod
 
 DEFAULT_METHOD = "auto"
@@ -66,9 +66,18 @@ def check_options(name: str, options: Mapping[str, object]) -> None:
 
 
 def build_method(
-    name: str, options: Mapping[str, object], backbone: Backbone, size: int, hardware: Hardware
+    name: str,
+    options: Mapping[str, object],
+    backbone: Backbone,
+    size: int,
+    hardware: Hardware,
+    *,
+    in_episodes: bool = False,
 ) -> Method:
-    """Build a method that is ready to fit, with the backbone's trained head if it has one for this method."""
+    """Build a method that is ready to fit, with the backbone's trained head if it has one for this method.
+
+    in_episodes: all the queries come at once, so the method may be transductive.
+    """
     check_options(name, options)
     if not is_trainable(name):
         return method_class(name)(**options)
@@ -76,7 +85,7 @@ def build_method(
     from fewsight.encoder.vit import load_network
 
     network = load_network(backbone, size)
-    method = on_network(name, options, backbone, network)
+    method = on_network(name, options, backbone, network, in_episodes=in_episodes)
     if not (network.head and network.head.method == name) and method.untrained:
         message = (
             f"{backbone.name} was not trained for {name}, which {method.untrained}. "
@@ -115,18 +124,42 @@ def adapting_method(
     return method
 
 
-def on_network(name: str, options: Mapping[str, object], backbone: Backbone, network: Network) -> TokenMethod:
+def trained_options(name: str, backbone: Backbone, head: TrainedHead | None) -> Mapping[str, Any]:
+    """Give the options with which the backbone was trained for this method, if it was."""
+    if backbone.provenance.method == name:
+        return backbone.provenance.options
+    return head.options if head and head.method == name else {}
+
+
+def on_network(
+    name: str,
+    options: Mapping[str, object],
+    backbone: Backbone,
+    network: Network,
+    *,
+    in_episodes: bool = False,
+) -> TokenMethod:
     """Build a papers' method on this network, with any options and head that it was trained with."""
     from fewsight.encoder.tokens import require_cls_token
 
     require_cls_token(network.vit, f"The method '{name}'")
-    trained_with = backbone.provenance.options if backbone.provenance.method == name else {}
+    trained_with = dict(trained_options(name, backbone, network.head))
+    if trained_with.get("pool") == "queries" and not in_episodes:
+        trained_with["pool"] = "none"
+        if "pool" not in options:
+            warn(f"{backbone.name} was trained with pool=queries, which is for benchmarks. Using pool=none.")
     method: TokenMethod = method_class(name)(network.vit, **{**trained_with, **options})
+    if method.transductive and not in_episodes:
+        raise FewsightError(
+            "With pool=queries an image's label depends on the other images, so it works only in "
+            "`fewsight benchmark` and `fewsight train`. Use pool=examples or pool=none."
+        )
     if network.head and network.head.method == name and (state := network.head.state):
         has_layers = any(tensor.ndim for tensor in state.values())  # more than a temperature
-        if has_layers and (
-            changed := [option for option in trained_with if method.options[option] != trained_with[option]]
-        ):
+        changed = [
+            key for key, value in trained_with.items() if key != "pool" and method.options[key] != value
+        ]
+        if has_layers and changed:
             raise FewsightError(
                 f"The {name} head of {backbone.name} was trained with "
                 f"{changed[0]} = {trained_with[changed[0]]}. For another value, train again."

@@ -27,6 +27,8 @@ class TokenMethod(nn.Module, ABC):
     needs_training: bool = False
     # If a classifier should train its head on the examples, the options with which that works best.
     adapts_with: ClassVar[dict[str, object] | None] = None
+    # Whether a query's scores depend on the other queries, which must then be scored all at once.
+    transductive: bool = False
     most_examples: ClassVar[float] = np.inf
     exportable: ClassVar[bool] = True  # to ONNX
 

@@ -14,6 +14,7 @@ from fewsight.episodes.sampling import Episode, EpisodeShape, Sampler
 from fewsight.errors import warn
 from fewsight.features.stored_features import StoredFeatures
 from fewsight.features.token_store import TokenStore
+from fewsight.methods.cpes import Cpes
 from fewsight.progress import track
 from fewsight.training.holdout import hold_out
 from fewsight.training.inputs import PixelEpisodes, augmentation, prefetched, seed_everything, token_episodes
@@ -33,6 +34,7 @@ def train(
     group: ProcessGroup,
     store: TokenStore,
     workers: int | None,
+    recipe_name: str,
 ) -> Metrics:
     """Meta-train a method into the run `folder`, or resume the run that is there.
 
@@ -40,6 +42,7 @@ def train(
     """
     shape = EpisodeShape(recipe.ways, max(recipe.shots), recipe.queries)
     images, held_out, ways = hold_out(data, images, shape, group.say)
+    images, held_out = (part.limited_to(recipe.images_per_class) for part in (images, held_out))
     per_step = group.check_divisible("episodes_per_step", recipe.episodes_per_step or group.world_size)
     recipe = recipe.model_copy(update={"ways": ways, "episodes_per_step": per_step})
     sampler = Sampler(images.classes, replace(shape, ways=ways), recipe.seed + 1)
@@ -51,7 +54,7 @@ def train(
     settings |= {"backbone_sha256": backbone.sha256, "split": images.split, "classes": images.names}
     settings |= {"images": sum(map(len, images.classes.values())), "stored_size": trainer.stored_size}
     settings |= {"validation_classes": held_out.names}
-    with open_run(folder, settings, group) as run:
+    with open_run(folder, settings, group, recipe_name) as run:
         return run.finished_metrics() or trainer.train(run)
 
 
@@ -100,6 +103,11 @@ class Trainer:
             learner.add_head()
         metrics = Metrics(list(self.recipe.shots))
         if not run.has_checkpoint():
+            if self.recipe.vanilla_floor:
+                # With no patches CPES is Vanilla, and it can start from tokens at any depth.
+                vanilla = Cpes(learner.network.vit, m=0)
+                vanilla.place(group.hardware)
+                metrics.control = self.validation(learner.network, vanilla).tolist()
             self.validate(run, metrics)
         seed_everything(self.recipe.seed)
         learner.add_head()
@@ -144,7 +152,10 @@ class Trainer:
         """Measure the present weights, and save them if they are the best yet."""
         network, method = self.learner.network, self.learner.method
         if metrics.add_validation(self.validation(network, method)):
-            run.save_weights(network, method.head_parameters(), self.provenance(trained=metrics.step > 0))
+            head, provenance = method.head_parameters(), self.provenance(trained=metrics.step > 0)
+            if metrics.keeps_vanilla:
+                head, provenance = {}, replace(provenance, method="vanilla", options={}, ready=False)
+            run.save_weights(network, head, provenance)
         self.group.say(metrics.latest())
 
     def provenance(self, trained: bool) -> Provenance:

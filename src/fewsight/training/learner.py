@@ -137,7 +137,8 @@ class BackboneLearner(MetaLearner):
 
     def __init__(self, recipe: TrainingRecipe, backbone: Backbone, hardware: Hardware) -> None:
         self.network = load_network(backbone, backbone.provenance.size)
-        super().__init__(recipe, on_network(recipe.method, recipe.options, backbone, self.network), hardware)
+        method = on_network(recipe.method, recipe.options, backbone, self.network, in_episodes=True)
+        super().__init__(recipe, method, hardware)
         # Tokens can be stored only if they are the same every time that an image is sampled.
         self.blocks_left = None
         if self.tuned_blocks is not None and not recipe.augmentation and not recipe.drop_path:

@@ -90,6 +90,8 @@ class TrainingRecipe(Recipe):
     tune_cls: bool = False
     neutral_head: bool = False
     learn_temperature: bool = False  # FewTURE's
+    vanilla_floor: bool = False  # keep no weights that validate below untrained Vanilla
+    images_per_class: PositiveInt | None = None  # use only the first ones, to train and to validate
 
     episodes: PositiveInt = 600
     episodes_per_step: PositiveInt | None = None  # by default, one for each process

@@ -37,13 +37,8 @@ class Run:
         """Return the run's metrics if it has already ended."""
 
         def read() -> Metrics | None:
-            path = self.folder / METRICS
-            if not path.exists():
+            if (metrics := read_metrics(self.folder)) is None:
                 return None
-            try:
-                metrics = Metrics(**_read_json(path))
-            except TypeError as error:
-                raise FewsightError(f"{path} is damaged ({error}).") from error
             if not (self.folder / WEIGHTS[0]).exists():
                 raise FewsightError(f"{self.folder} has lost its {WEIGHTS[0]}. Train again in a new folder.")
             return metrics if metrics.finished else None
@@ -133,7 +128,9 @@ class Run:
 
 
 @contextmanager
-def open_run(folder: Path, settings: Mapping[str, Any], group: ProcessGroup) -> Iterator[Run]:
+def open_run(
+    folder: Path, settings: Mapping[str, Any], group: ProcessGroup, recipe_name: str | None = None
+) -> Iterator[Run]:
     """Start a run, or take up one that has the same settings. Nothing else in a folder is ever replaced."""
     run = Run(folder, group)
     wanted = json.loads(json.dumps({**settings, "precision": group.hardware.precision}))
@@ -148,9 +145,10 @@ def open_run(folder: Path, settings: Mapping[str, Any], group: ProcessGroup) -> 
         except Timeout:
             raise FewsightError(f"Another process is training in {folder}.") from None
         if path.exists():
-            _check_same(folder, _read_json(path), wanted)
+            _check_same(folder, read_run_settings(folder), wanted)
         else:
             made_with = {"fewsight": __version__, "torch": torch.__version__, "device": group.hardware.device}
+            made_with |= {"recipe": recipe_name} if recipe_name else {}
             contents = {"format_version": RUN_FORMAT, **wanted, "made_with": made_with}
             run._write(SETTINGS, json.dumps(contents, indent=2).encode())
         for leftover in folder.glob(".*.partial"):  # from a kill
@@ -173,6 +171,23 @@ def _check_same(folder: Path, found: Mapping[str, Any], wanted: Mapping[str, Any
                 f"{folder} holds a run with other settings ({name}{detail}). "
                 "Repeat its command to resume it, or choose a new folder."
             )
+
+
+def read_run_settings(folder: Path) -> dict[str, Any]:
+    """Read a run's settings. Those that fewsight 0.1 lacked get the values that it trained with."""
+    settings = _read_json(folder / SETTINGS)
+    settings.setdefault("vanilla_floor", False)
+    if settings.get("method") == "imaformer":
+        settings["options"] = {"pool": "none", **settings.get("options", {})}
+    return settings
+
+
+def read_metrics(folder: Path) -> Metrics | None:
+    path = folder / METRICS
+    try:
+        return Metrics(**_read_json(path)) if path.exists() else None
+    except TypeError as error:
+        raise FewsightError(f"{path} is damaged ({error}).") from error
 
 
 def _read_json(path: Path) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
@@ -39,6 +39,10 @@ class ImageSet:
     def names(self) -> list[str]:
         """The classes' real names, even where a benchmark's pickle only numbers them."""
         return list(split_classes(self.split, self.part) if self.split and self.part else self.classes)
+
+    def limited_to(self, count: int | None) -> "ImageSet":
+        """Keep the first `count` images of each class, or all of them for None."""
+        return replace(self, classes={name: images[:count] for name, images in self.classes.items()})
 
     def among(self, names: Iterable[str]) -> list[str]:
         """Return those of its classes that are among these names, however they are spaced or capitalised."""
