@@ -13,7 +13,7 @@ import typer
 from typer.core import TyperGroup
 
 from fewsight import __version__
-from fewsight.cli import auditing, checking, everyday, exporting, research, serving, training
+from fewsight.cli import auditing, checking, everyday, exporting, reproducing, research, serving, training
 from fewsight.errors import FewsightError, FewsightWarning, describe_error
 from fewsight.progress import say
 
@@ -47,7 +47,8 @@ for command in (
     *(everyday.demo, everyday.predict, everyday.fit),
     *(checking.evaluate, checking.explain, checking.suggest, auditing.audit),
     *(serving.serve, exporting.export),
-    *(research.benchmark, research.plot, training.train, training.pretrain, everyday.cache),
+    *(research.benchmark, reproducing.reproduce, research.plot, training.train, training.pretrain),
+    everyday.cache,
 ):
     app.command()(command)
 

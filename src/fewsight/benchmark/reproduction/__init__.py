@@ -1,0 +1,1 @@
+"""The papers' tables, from a data folder to our figures beside theirs."""
