@@ -139,7 +139,8 @@ def test_each_row_says_how_its_weights_were_trained(records, train, tiny, monkey
         monkeypatch.setattr(Metrics, "add_validation", lambda m, scores, g=gain: add(m, scores + g * m.step))
         train(folder, "--method", "cpes")
     assert descriptions("kept") == ["cpes (trained)", "vanilla (on weights tuned for cpes)"]
-    assert descriptions("discarded")[1] == "vanilla (starting weights: training for cpes was discarded)"
+    assert descriptions("discarded")[1] == "vanilla (training for cpes discarded)"
+    assert descriptions("discarded")[0].startswith("cpes (training discarded")
 
 
 def test_a_record_describes_a_run_and_its_data(cli, records, train, data):

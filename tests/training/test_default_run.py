@@ -52,7 +52,7 @@ def test_a_run_that_ends_below_vanilla_holds_vanilla(cli, arguments, data, tiny)
     records = json.loads(
         cli("benchmark", data, "--part", "val", "--backbone", "run", *shape, "--format", "json").out
     )
-    assert records[0]["description"] == "vanilla (starting weights: training for cpea was discarded)"
+    assert records[0]["description"] == "vanilla (training for cpea discarded)"
     control = json.loads(Path("run/metrics.json").read_text())["control"]
     assert [record["accuracy"] for record in records] == pytest.approx(np.mean(control, axis=1))
 

@@ -51,7 +51,8 @@ class Origin:
         provenance, run = self.backbone.provenance, self.training or {}
         was_discarded = provenance.method and (run.get("kept_after") == 0 or not provenance.ready)
         if was_discarded:
-            notes = [f"starting weights: training for {run.get('method', provenance.method)} was discarded"]
+            meant_for = run.get("method", provenance.method)
+            notes = ["training discarded" if meant_for == name else f"training for {meant_for} discarded"]
         elif self.trained_for == name:
             options = {key: value for key, value in self.trained_with.items() if key != "scale"}
             changed = [f"{key}={value}" for key, value in options.items() if method.options[key] != value]

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+LONGEST_UNWRAPPED = 32  # characters in a LaTeX cell, each about half an em wide
+
 
 class Table(NamedTuple):
     title: str
@@ -50,17 +52,13 @@ def latex(sections: Sequence[Section]) -> str:
     """Give each table a float of its own, no wider than the text. It needs booktabs and graphicx."""
     lines = []
     for caption, tables, notes in sections:
-        for title, rows, text_columns in tables:
-            header, *body = (" & ".join(map(_latex_text, row)) + r" \\" for row in rows)
+        for table in tables:
             lines += [
                 r"\begin{table}",
-                r"\centering",
-                rf"\caption{{{_latex_text(f'{title}. {caption}')}}}",
+                r"\centering\setlength{\tabcolsep}{4pt}",
+                rf"\caption{{{_latex_text(f'{table.title}. {caption}')}}}",
                 r"\smallskip",
-                r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{\begin{tabular}"
-                f"{{{'l' * text_columns}{'c' * (len(rows[0]) - text_columns)}}}",
-                *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
-                r"\end{tabular}}",
+                rf"\resizebox{{\ifdim\width>\linewidth\linewidth\else\width\fi}}{{!}}{{{_tabular(table)}}}",
             ]
             if notes:
                 lines.append(
@@ -68,6 +66,31 @@ def latex(sections: Sequence[Section]) -> str:
                 )
             lines.append(r"\end{table}")
     return "\n".join(lines)
+
+
+def _tabular(table: Table) -> str:
+    """Typeset the cells. Long names wrap and headings break at commas, to keep the table narrow."""
+
+    def heading(text: str) -> str:
+        lines = r"\\".join(map(_latex_text, text.split(", ")))
+        return rf"\shortstack{{{lines}}}" if ", " in text else lines
+
+    def cell(text: str) -> str:
+        if len(text) <= LONGEST_UNWRAPPED:
+            return _latex_text(text)
+        wrapped = rf"\raggedright\hangindent1em {_latex_text(text)}\strut"
+        return rf"\parbox[t]{{{LONGEST_UNWRAPPED // 2}em}}{{{wrapped}}}"
+
+    header, *body = table.rows
+    alignment = "l" * table.text_columns + "c" * (len(header) - table.text_columns)
+    return "\n".join(
+        [
+            rf"\begin{{tabular}}{{{alignment}}}",
+            *(r"\toprule", " & ".join(map(heading, header)) + r" \\", r"\midrule"),
+            *(" & ".join(map(cell, row)) + r" \\" for row in body),
+            *(r"\bottomrule", r"\end{tabular}"),
+        ]
+    )
 
 
 _LATEX_ESCAPES = str.maketrans(
