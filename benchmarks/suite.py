@@ -7,7 +7,7 @@ tasks, each a folder of class folders. `suite.py TASKS` encodes all that the oth
 import hashlib
 import sys
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -19,13 +19,18 @@ from safetensors.numpy import load_file, save_file
 from fewsight import Classifier, FewsightWarning
 from fewsight.classifier import learning
 from fewsight.classifier.analysis.measures import calibration_error, reliability
+from fewsight.classifier.analysis.suggestion import suggest
+from fewsight.classifier.classifier import UNKNOWN_ABOVE
 from fewsight.classifier.examples import Evidence, Example
-from fewsight.classifier.fitting import Fit, fit
+from fewsight.classifier.fit import Fit
+from fewsight.classifier.fitted import Fitted
+from fewsight.classifier.fitting import fit
 from fewsight.classifier.model import Model, Placement, create_model
 from fewsight.classifier.names import embed_names
 from fewsight.classifier.tuning import BY_BACKBONE_COUNT, ONE_BACKBONE, Tuning
-from fewsight.features import Extractor
-from fewsight.features.embedder import COPIES
+from fewsight.features import Embedded
+from fewsight.features.embedder import COPIES, FeatureSource
+from fewsight.features.keypoints import KEYPOINTS, KeypointFinder
 from fewsight.images import Preprocessing, content_hash, decode_ahead, read_examples
 from fewsight.methods.descriptors import normalised
 from fewsight.progress import track
@@ -33,6 +38,12 @@ from fewsight.storage import cache_folder
 
 DRAWS = 20
 CODES = [f"{letter}{number}" for number in (7, 41, 3, 58) for letter in "KQBZMRHPDV"]
+# The shares of N classes in a folder.
+SPREADS = {
+    "even": np.ones,
+    "tail": lambda classes: np.geomspace(1, 0.1, classes),
+    "one at 90%": lambda classes: np.array([9 * (classes - 1), *[1] * (classes - 1)]),
+}
 warnings.simplefilter("ignore", FewsightWarning)
 
 Rows = np.ndarray
@@ -56,7 +67,7 @@ class Task:
 
     def __post_init__(self) -> None:
         self.features, self.values, self.names = map(cache, (self._features, self._values, self._names))
-        self.rival_features = cache(self._rival_features)
+        self.rival_features, self.keypoints = cache(self._rival_features), cache(self._keypoints)
 
     def draws(self, shots: int | Sequence[int], seeds: range = range(DRAWS)) -> Iterator[tuple[Rows, Rows]]:
         """Yield examples and queries. All classes take part at once, and the queries come shuffled."""
@@ -72,6 +83,37 @@ class Task:
         classes = np.random.default_rng(seed).permutation(len(self.class_names))
         return np.isin(self.labels, classes[: (len(classes) + 1) // 2])
 
+    def folder(self, rows: Rows, spread: str, seed: int) -> Rows:
+        """Take up to nine tenths of the rows, with the classes as common as `SPREADS` says."""
+        random = np.random.default_rng([seed, 4])
+        shares = SPREADS[spread](len(self.class_names))
+        members = [random.permutation(rows[self.labels[rows] == c]) for c in random.permutation(len(shares))]
+        sizes = [0.9 * len(own) * share / shares.max() for own, share in zip(members, shares, strict=True)]
+        kept = [
+            own[: int(size + random.random())]
+            for own, size in zip(members, np.maximum(sizes, spread == "tail"), strict=True)
+        ]
+        return random.permutation(np.concatenate(kept))
+
+    def suggested(
+        self, model: Model, folder: Rows, rounds: int, tuning: Tuning | None = None, start: Sequence[int] = ()
+    ) -> Iterator[Rows]:
+        """Yield the examples after each round of `suggest`, of as many images as there are classes."""
+        features, chosen, fitted = self.features(model, 1), np.array(start, int), None
+        images = [
+            Embedded(str(row), str(row), {name: f[row] for name, f in features.items()}) for row in folder
+        ]
+        for _ in range(rounds):
+            if len(chosen):
+                evidence = self.evidence(model, chosen, names="codes")
+                fitted = Fitted(
+                    model, evidence, fit(evidence, model.scoring, tuning_of(model)), UNKNOWN_ABOVE
+                )
+            picks = suggest(
+                fitted, images, len(self.class_names), (), (tuning or tuning_of(model)).suggestions
+            )
+            yield (chosen := np.append(chosen, [int(pick.image) for pick in picks]).astype(int))
+
     def evidence(
         self,
         model: Model,
@@ -79,6 +121,7 @@ class Task:
         unlabelled: Rows | None = None,
         names: str = "true",
         named: Sequence[int] = (),
+        picked: Container[int] = (),
     ) -> Evidence:
         """Gather stored features as a classifier would hold them. An image is known by its row number.
 
@@ -86,7 +129,15 @@ class Task:
         """
         features, originals = self.features(model, model.scoring.copies_for(2)), self.features(model, 1)
         examples = [
-            Example(int(self.labels[row]), str(row), str(row), {n: f[row] for n, f in features.items()})
+            Example(
+                int(self.labels[row]),
+                str(row),
+                str(row),
+                {n: f[row] for n, f in features.items()},
+                (),
+                self.keypoints()[row],
+                row in picked,
+            )
             for row in support
         ]
         sample = [] if unlabelled is None else unlabelled[: learning.sample_size(len(self.class_names))]
@@ -114,12 +165,23 @@ class Task:
     def fit_for_job(self, model: Model, support: Rows, queries: Rows, **settings: Any) -> Fit:
         """Fit as `fewsight predict` does from examples: a small job is all careful."""
         is_large = model.has_quick_head and not learning.is_small_job(len(queries), len(self.class_names))
-        return self.fit(model, support, queries if is_large else None, quick=is_large, **settings)
+        return self.fit(model, support, queries, quick=is_large, **settings)
 
     def answers(self, model: Model, fitted: Fit, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
         """Give probabilities, with a column for each class that was fitted in order, and novelty."""
         probabilities, novelty = fitted.cascade({name: v[rows] for name, v in self.values(model).items()})
         return probabilities[:, np.argsort(fitted.classes)], novelty
+
+    def confidence(self, model: Model, fitted: Fit, rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+        """Give the labels, and the confidence in each."""
+        answers = fitted.answers(*fitted.cascade({name: v[rows] for name, v in self.values(model).items()}))
+        best = answers.probabilities.argmax(1)
+        return np.array(fitted.classes)[best], answers.confidences[np.arange(len(rows)), best]
+
+    def accuracy_of(self, model: Model, support: Rows, queries: Rows, **naming: Any) -> float:
+        """Give the careful head's balanced accuracy, in %. A class may have no example."""
+        labels, _ = self.confidence(model, self.fit(model, support, quick=False, **naming), queries)
+        return self.accuracy(queries, np.eye(len(self.class_names))[labels])
 
     def classifier(self, rows: Rows, **settings: Any) -> Classifier:
         """Fit the real thing on the image files, for what stored features cannot show."""
@@ -165,14 +227,19 @@ class Task:
         names = {"true": own, "rotated": [*own[1:], own[0]], "codes": CODES[: len(own)]}[kind]
         return list(embed_names(model.embedder, dict.fromkeys(names, "")).values())
 
-    def _stored(self, extractor: Extractor, preprocessing: Preprocessing, copy: int) -> dict[str, np.ndarray]:
-        key = extractor.spec(preprocessing).key(extractor.hardware.runtime)
+    def _keypoints(self) -> np.ndarray:
+        return self._stored(KeypointFinder(224), Preprocessing(224), 0)[KEYPOINTS]
+
+    def _stored(
+        self, extractor: FeatureSource, preprocessing: Preprocessing, copy: int
+    ) -> dict[str, np.ndarray]:
+        key = extractor.cache_key(preprocessing)
         file = cache_folder("features") / f"suite-{self._digest}-{key[:16]}-{copy}.safetensors"
         if not file.exists():
             decoded = decode_ahead(self.paths.tolist(), preprocessing, [extractor.size])
             encoded = extractor.run(COPIES[copy](image.other_sizes[extractor.size]) for image in decoded)
             rows = list(track(encoded, f"Encoding {self.name}", len(self.paths)))
-            save_file({name: np.stack([row[name] for row in rows]) for name in extractor.names}, file)
+            save_file({name: np.stack([row[name] for row in rows]) for name in rows[0]}, file)
         return load_file(file)
 
     @cached_property

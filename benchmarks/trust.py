@@ -1,20 +1,29 @@
-"""Confidence, novelty, flagged examples, explanations and suggestions on real tasks, at 5 shots."""
+"""Confidence, estimates, novelty, flagged examples, explanations and suggestions on real tasks."""
 
+import json
 from copy import copy
+from dataclasses import replace
 
 import numpy as np
+from copies import KINDS, near_copy
 from processes import chosen_parts, print_table
 from sklearn.metrics import roc_auc_score
-from suite import Task, model_of, paired_gain, read_tasks
+from suite import SPREADS, Task, model_of, read_tasks
+from tune import Constants, tuning_with
 
 from fewsight.classifier.analysis.evaluation import evaluate_held_out
 from fewsight.classifier.analysis.explanation import explain, greyed
-from fewsight.classifier.analysis.suggestion import suggest
+from fewsight.classifier.analysis.measures import calibration_error, reliability
 from fewsight.classifier.classifier import UNKNOWN_ABOVE
 from fewsight.classifier.fitted import Fitted
-from fewsight.features import Embedded
+from fewsight.classifier.fitting import fit
+from fewsight.classifier.learning import read_new_examples
+from fewsight.classifier.tuning import Tuning
 from fewsight.images import load_pixels
 
+MODEL = model_of("balanced")
+HELD_OUT: dict[str, Constants] = {}  # by task, the constants that were chosen without it
+SUGGESTED_DRAWS = range(8)
 Rows = list[list[object]]
 EXPLAINED_DRAWS = range(1)  # each costs as much as labelling 70 images
 
@@ -25,10 +34,14 @@ def cells(by_task: object, digits: int = 1) -> list[str]:
     return [f"{value:.{digits}f}" for value in (np.mean(means), min(means), max(means))]
 
 
+def held_out(task: Task) -> Tuning:
+    return tuning_with(MODEL, HELD_OUT.get(task.name, {}))
+
+
 def careful(task: Task, support: np.ndarray) -> Fitted:
     """Fit the default classifier as it answers for a small job."""
-    model = model_of("balanced")
-    return Fitted(model, task.evidence(model, support), task.fit(model, support, quick=False), UNKNOWN_ABOVE)
+    evidence = task.evidence(MODEL, support)
+    return Fitted(MODEL, evidence, fit(evidence, MODEL.scoring, held_out(task)), UNKNOWN_ABOVE)
 
 
 def answers(task: Task, fitted: Fitted, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -43,6 +56,74 @@ def calibration(tasks: list[Task]) -> Rows:
         for name, results in (("", ours), (", the rival", theirs)):
             errors = [[task.calibration_error(each)] for task, each in zip(tasks, results, strict=True)]
             rows.append([f"Calibration error, {shots}-shot{name}", *cells(errors, 3)])
+    return rows
+
+
+def shares(tasks: list[Task]) -> Rows:
+    def measured(task: Task, spread: str, is_told: bool) -> tuple[float, float]:
+        """Give the calibration error, and by how many points the rarer classes' labels are too sure."""
+        pooled = []
+        for draw, (support, queries) in enumerate(task.draws(5)):
+            folder = task.folder(queries, spread, draw)
+            fitted = task.fit(MODEL, support, folder if is_told else None, quick=False, tuning=held_out(task))
+            labels, confidence = task.confidence(MODEL, fitted, folder)
+            truth = task.labels[folder]
+            pooled.append([confidence, labels == truth, labels != np.bincount(truth).argmax()])
+        confidence, right, is_rare = np.concatenate(pooled, 1)
+        return calibration_error(reliability(confidence, right)), 100 * np.average(
+            confidence - right, weights=is_rare
+        )
+
+    results = {spread: np.array([measured(task, spread, True) for task in tasks]) for spread in SPREADS}
+    rows: Rows = [
+        [f"Calibration error with the folder in view: {s}", *cells(r[:, 0], 3)] for s, r in results.items()
+    ]
+    untold = [measured(task, "one at 90%", False)[1] for task in tasks]
+    return [
+        *rows,
+        ["One class at 90%: points too sure in the other labels", *cells(results["one at 90%"][:, 1])],
+        ["The same, without unlabelled images", *cells(untold)],
+    ]
+
+
+def estimates(tasks: list[Task]) -> Rows:
+    def holds(task: Task, support: np.ndarray, queries: np.ndarray) -> bool:
+        fitted = careful(task, support)
+        _, low, high = evaluate_held_out(fitted).accuracy
+        return low <= task.accuracy(queries, answers(task, fitted, queries)[0]) / 100 <= high
+
+    held = [[100 * holds(task, *pair) for pair in task.draws(5)] for task in tasks]
+    return [["`evaluate`'s interval holds the truth, %", *cells(held)]]
+
+
+def copies(tasks: list[Task]) -> Rows:
+    """Give each example of one draw a near copy, since every copy has to be encoded."""
+
+    def measured(task: Task, kinds: list[str]) -> list[float]:
+        support, queries = next(task.draws(5))
+        plain = careful(task, support)
+        pairs = [
+            (str(near_copy(task.paths[row], k)), int(task.labels[row])) for k in kinds for row in support
+        ]
+        more, _, _ = read_new_examples(MODEL, [], pairs, ())
+        evidence = replace(plain.evidence, examples=[*plain.examples, *more])
+        fitted = replace(plain, evidence=evidence, fit=fit(evidence, MODEL.scoring, held_out(task)))
+        before, after = (evaluate_held_out(each).accuracy.value for each in (plain, fitted))
+        found = 1 - (len(fitted.fit.near_copies) - len(plain.fit.near_copies)) / len(more)
+        return [
+            100 * found,
+            100 * np.mean(answers(task, fitted, queries)[1] > UNKNOWN_ABOVE),
+            100 * (after - before),
+        ]
+
+    rows: Rows = []
+    for name, kinds in [*((kind, [kind]) for kind in KINDS), ("all seven", list(KINDS))]:
+        found, unknown, moved = np.array([measured(task, kinds) for task in tasks]).T
+        rows += [
+            [f"{name}: copies found, %", *cells(found)],
+            [f"{name}: known classes called unknown, %", *cells(unknown)],
+            [f"{name}: points that the estimate moves", *cells(moved)],
+        ]
     return rows
 
 
@@ -116,7 +197,7 @@ def explanations(tasks: list[Task]) -> Rows:
         first = (-relevance.ravel()).argsort().argsort() < round(relevance.size / 10)
         masks = [np.zeros_like(first), first, *(random.permutation(first) for _ in range(5))]
         pictures = (greyed(pixels, mask.reshape(relevance.shape)) for mask in masks)
-        scores = np.log([shares for _, shares, _ in fitted.score(fitted.embed(pictures))])
+        scores = np.log([each.probabilities for each in fitted.score(fitted.embed(pictures))])
         scores -= scores.mean(1, keepdims=True)
         lost = (scores[0] - scores[1:])[:, scores[0].argmax()]
         return lost[0], lost[1:].mean()
@@ -130,30 +211,45 @@ def explanations(tasks: list[Task]) -> Rows:
     ]
 
 
-def suggestions(tasks: list[Task]) -> Rows:
-    def gains(task: Task, draw: int, support: np.ndarray, queries: np.ndarray) -> list[float]:
-        """Two thirds of the other images may be labelled, and the rest test the result."""
-        pool, test = np.split(np.random.default_rng([draw, 3]).permutation(queries), [len(queries) * 2 // 3])
-        fitted, features = careful(task, support), task.features(model_of("balanced"), 1)
-        images = (
-            Embedded(str(row), str(row), {name: f[row] for name, f in features.items()}) for row in pool
+def from_no_labels(tasks: list[Task]) -> Rows:
+    def measured(task: Task, spread: str, draw: int) -> list[float]:
+        """Give our errors and the rival's at three labels a class, and the classes met at five, all in %."""
+        folder, classes = task.folder(np.arange(len(task.labels)), spread, draw), len(task.class_names)
+        rounds = list(task.suggested(MODEL, folder, 5, held_out(task)))
+        ours = task.accuracy_of(
+            MODEL, rounds[2], np.setdiff1d(folder, rounds[2]), names="codes", tuning=held_out(task)
         )
-        ours = [int(pick.image) for pick in suggest(fitted, images, 20)]
-        fits = (fitted, *(careful(task, np.concatenate([support, more])) for more in (ours, pool[:20])))
-        before, *after = (task.accuracy(test, answers(task, each, test)[0]) for each in fits)
-        return [accuracy - before for accuracy in after]
+        theirs = []
+        for seed in range(3):
+            support, queries = np.split(
+                np.random.default_rng([draw, seed]).permutation(folder), [3 * classes]
+            )
+            met, scores = np.unique(task.labels[support]), np.zeros((len(queries), classes))
+            scores[:, met] = task.rival_probabilities(support, queries) if len(met) > 1 else 1
+            theirs.append(task.accuracy(queries, scores))
+        return [100 - ours, 100 - np.mean(theirs), 100 * len(set(task.labels[rounds[4]])) / classes]
 
-    ours, chance = np.array(
-        [[gains(t, d, *pair) for d, pair in enumerate(t.draws(5))] for t in tasks]
-    ).transpose(2, 0, 1)
-    return [
-        [f"Points from 20 suggested labels ({paired_gain(ours, chance)} over random)", *cells(ours)],
-        ["The same, at random", *cells(chance)],
-    ]
+    rows: Rows = []
+    for spread in ("even", "tail"):
+        ours, theirs, met = np.array(
+            [[measured(t, spread, d) for d in SUGGESTED_DRAWS] for t in tasks]
+        ).transpose(2, 0, 1)
+        rows += [
+            [
+                f"{spread}: errors with three labels a class ({ours.mean() / theirs.mean():.1%} as many), %",
+                *cells(ours),
+            ],
+            [f"{spread}: the rival's, with as many at random, %", *cells(theirs)],
+            [f"{spread}: classes met with five labels a class, %", *cells(met)],
+        ]
+    return rows
 
 
 if __name__ == "__main__":
-    arguments, parts = chosen_parts(__doc__, calibration, novelty, mislabelled, explanations, suggestions)
+    every = calibration, shares, estimates, copies, novelty, mislabelled, explanations, from_no_labels
+    arguments, parts = chosen_parts(__doc__, *every, held_out="constants from tune.py --json")
+    HELD_OUT.update(json.loads(arguments.held_out.read_text()) if arguments.held_out else {})
     chosen = read_tasks(arguments.tasks)
     for part in parts:
-        print_table(part.__name__.capitalize(), [["", "Mean", "Lowest task", "Highest"], *part(chosen)])
+        title = part.__name__.capitalize().replace("_", " ")
+        print_table(title, [["", "Mean", "Lowest task", "Highest"], *part(chosen)])

@@ -17,11 +17,11 @@ from typing import Any
 import numpy as np
 from processes import print_table
 from sklearn.metrics import roc_auc_score
-from suite import Rows, Task, model_of, read_tasks, tuning_of
+from suite import SPREADS, Rows, Task, model_of, read_tasks, tuning_of
 
 from fewsight.classifier import tuning as shipped
-from fewsight.classifier.analysis.duplicates import point_of
 from fewsight.classifier.model import Model
+from fewsight.classifier.near_copies import point_of
 from fewsight.classifier.tuning import Tuning
 from fewsight.images import load_picture
 from fewsight.progress import track
@@ -29,7 +29,14 @@ from fewsight.progress import track
 FOLDS = 3
 FACTORS = (1, 2 / 3, 3 / 2)
 SEEDS = range(100, 102)
-SHARES = ("bare_share", "chance_of_none", "second_share", "most_margin")  # their odds are scaled
+SHARES = (
+    "bare_share",
+    "chance_of_none",
+    "second_share",
+    "most_margin",
+    "reach",
+    "spread_share",
+)  # their odds are scaled
 # These are budgets for speed, and no error would bound them. `compare.py` shows what they cost.
 BUDGETS = ("quick.most_margin", "quick.share_passed_on", "quick.enough_per_class")
 FALSE_ALARMS = 0.05  # the share of known images that should be called unknown
@@ -124,6 +131,38 @@ def taught(task: Task, model: Model, tuning: Tuning) -> float:
     return mean_over(task, [5], one)
 
 
+def with_shares(task: Task, model: Model, tuning: Tuning) -> float:
+    """Give the squared error of the confidence, on even and uneven folders.
+
+    The answers for the commonest class count as much as all the others, which would be lost among them.
+    """
+
+    def one(number: int, support: Rows, queries: Rows) -> float:
+        errors = []
+        for spread in SPREADS:
+            folder = task.folder(queries, spread, number)
+            fitted = task.fit(model, support, folder, tuning=tuning, quick=False)
+            labels, confidence = task.confidence(model, fitted, folder)
+            truth = task.labels[folder]
+            squares, is_common = (
+                np.square(confidence - (labels == truth)),
+                labels == np.bincount(truth).argmax(),
+            )
+            errors += [squares[part].mean() for part in (is_common, ~is_common) if part.any()]
+        return float(np.mean(errors))
+
+    return mean_over(task, [5], one)
+
+
+def from_suggestions(task: Task, model: Model, tuning: Tuning) -> float:
+    def error(spread: str, seed: int) -> float:
+        folder = task.folder(np.arange(len(task.labels)), spread, seed)
+        *_, chosen = task.suggested(model, folder, 3, tuning)
+        return 100 - task.accuracy_of(model, chosen, np.setdiff1d(folder, chosen), names="codes")
+
+    return float(np.mean([error(spread, seed) for spread in ("even", "tail") for seed in SEEDS]))
+
+
 def of_novelty(*shots: int, one_class: bool = False) -> Loss:
     def loss(task: Task, model: Model, tuning: Tuning) -> Any:
         def one(number: int, support: Rows, queries: Rows) -> Any:
@@ -159,7 +198,12 @@ LOSSES: dict[str, Loss | None] = {
     **dict.fromkeys(["names.bare_share", "names.inverse", "names.telling"], from_names),
     **dict.fromkeys(["names.usual_cosine", "names.lowest_cosine"]),
     "names.unshown": from_both,
+    "names.claim": of_novelty(5),
+    "calibration.separation": from_examples(2, 5),
     "quick": taught,
+    "shares": with_shares,
+    "suggestions": from_suggestions,
+    **dict.fromkeys(["copies", "defects"]),  # `trust.py` and `defects.py` show what these do
     **dict.fromkeys(BUDGETS),
 }
 
@@ -226,7 +270,7 @@ def measured(tasks: list[Task], model: Model) -> Iterator[list[object]]:
     copies = (picture.resize([side * 3 // 4 for side in picture.size]) for picture in pictures)
     pairs = zip(model.embedder.embed(originals), model.embedder.embed(copies), strict=True)
     distances = [np.square(point_of(a.features) - point_of(b.features)).sum() for a, b in pairs]
-    yield ["duplicates.SAME_BELOW: 90% of resized copies are nearer", f"{np.quantile(distances, 0.9):.3g}"]
+    yield ["evaluation.SAME_BELOW: 90% of resized copies are nearer", f"{np.quantile(distances, 0.9):.3g}"]
     draws = ((task, *pair) for task in tasks for pair in task.draws(5, SEEDS))
     novelty = np.concatenate(
         [task.answers(model, task.fit(model, s, quick=False), q)[1] for task, s, q in draws]
@@ -249,7 +293,9 @@ def adapted_power(tasks: list[Task]) -> float:
                 fitted.model, scoring=replace(fitted.model.scoring, adapted_power=power, saved_head=head)
             )
             scored = replace(fitted, fit=model.fit(fitted.evidence)).score(images)
-            losses[power] += brier_score(task, queries[:60], np.array([shares for _, shares, _ in scored]))
+            losses[power] += brier_score(
+                task, queries[:60], np.array([each.probabilities for each in scored])
+            )
     return min(losses, key=losses.__getitem__)
 
 

@@ -48,7 +48,7 @@ def working(message: str) -> Iterator[None]:
         yield
 
 
-def track(items: Iterable[T], message: str, total: int) -> Iterator[T]:
+def track(items: Iterable[T], message: str, total: int | None) -> Iterator[T]:
     """Pass the items through, counting them off."""
     if sys.stderr.isatty():
         from rich.progress import MofNCompleteColumn, Progress
@@ -64,5 +64,5 @@ def track(items: Iterable[T], message: str, total: int) -> Iterator[T]:
     for done, item in enumerate(items, 1):
         yield item
         if time.monotonic() - last_line > SECONDS_BETWEEN_LOG_LINES:
-            say(f"{message}: {done} of {total}")
+            say(f"{message}: {done}" + f" of {total}" * bool(total))
             last_line = time.monotonic()

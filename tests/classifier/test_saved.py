@@ -73,7 +73,7 @@ def test_any_damage_is_refused_or_harmless(saved, where, cut):
 def test_a_newer_format_is_refused(saved, tmp_path):
     with safe_open(saved, "numpy") as file:
         save_file(
-            load_file(saved), tmp_path / "new", {key: "3" + text[1:] for key, text in file.metadata().items()}
+            load_file(saved), tmp_path / "new", {key: "9" + text[1:] for key, text in file.metadata().items()}
         )
     with pytest.raises(FewsightError, match="newer fewsight"):
         Classifier.load(tmp_path / "new")

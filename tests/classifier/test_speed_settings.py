@@ -1,6 +1,7 @@
 """Presets and the feature cache: they save time, and must not change answers unasked."""
 
 import os
+import shutil
 import sqlite3
 
 import numpy as np
@@ -9,6 +10,7 @@ from pictures import picture, write_classes
 
 from fewsight import Classifier, FewsightError
 from fewsight.encoder import choose_hardware
+from fewsight.export import export_onnx
 from fewsight.features import cache as feature_cache
 from fewsight.images import prefetch
 
@@ -116,3 +118,13 @@ def test_int8_is_saved_and_gives_the_same_labels_where_it_cannot_be(tasks, tmp_p
     )
     assert 0 < np.abs(ours - floats).max(1).mean() < 0.04
     assert np.mean(ours.argmax(1) == floats.argmax(1)) > 0.95
+    with pytest.raises(FewsightError, match="runs in int8"):
+        export_onnx(classifier, tmp_path / "other.onnx")
+
+
+def test_a_fast_classifier_that_is_kept_is_not_int8(tasks, cli, tmp_path):
+    for name in ("glass", "metal"):
+        (tmp_path / "examples" / name).mkdir(parents=True)
+        shutil.copy(min((tasks / "waste" / name).iterdir()), tmp_path / "examples" / name)
+    assert cli("fit", tmp_path / "examples", "--preset", "fast", "-o", tmp_path / "saved").status == 0
+    assert Classifier.load(tmp_path / "saved").settings_.precision == choose_hardware("cpu").precision

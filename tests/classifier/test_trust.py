@@ -22,6 +22,7 @@ from fewsight import Classifier, FewsightError, FewsightWarning
 from fewsight.classifier.analysis import measures
 from fewsight.classifier.analysis.explanation import greyed
 from fewsight.classifier.calibration import fit_inverse_temperature, softmax
+from fewsight.classifier.tuning import ONE_BACKBONE
 from fewsight.images import load_pixels
 
 
@@ -41,8 +42,9 @@ def test_enough_examples_overrule_the_prior_and_none_leave_it(truth):
     random = np.random.default_rng(0)
     scores = random.normal(0, 0.25, (1500, 4))
     labels = (truth * scores + random.gumbel(size=scores.shape)).argmax(1)
-    assert fit_inverse_temperature(6.0, 0.6, scores, labels) == pytest.approx(truth, rel=0.15)
-    assert fit_inverse_temperature(truth, 0.6, scores[:0], labels[:0]) == pytest.approx(truth)
+    weights, tuning = np.ones(len(labels)), ONE_BACKBONE.calibration
+    assert fit_inverse_temperature(6.0, scores, labels, weights, tuning) == pytest.approx(truth, rel=0.15)
+    assert fit_inverse_temperature(truth, scores[:0], labels[:0], weights[:0], tuning) == pytest.approx(truth)
 
 
 @given(right=st.integers(0, 30), wrong=st.integers(1, 30))
@@ -164,7 +166,7 @@ def test_copies_are_found_and_different_pictures_are_not(tasks, tmp_path):
 @pytest.mark.parametrize(("method", "maps"), [("auto", 0), ("vanilla", 0), ("cpes", 1), ("imaformer", 1)])
 def test_an_explanation_finds_the_one_patch_that_differs(tiny, method, maps):
     def marked(colour, number):
-        pixels = np.array(picture("same", number, noise=3))
+        pixels = np.array(picture("same", number, noise=3, in_grey_too=True))
         pixels[8:16, 16:24] = colour
         return pixels
 

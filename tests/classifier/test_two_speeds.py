@@ -89,21 +89,24 @@ main()
     assert (len(rows), imported, "Compiling" in done.stderr) == (21, "set()", False)
 
 
-def test_unlabelled_images_change_only_the_quick_head(saved_pairs):
+def test_unlabelled_images_leave_the_careful_head_as_it_is(saved_pairs):
     untaught, taught, paths = load(saved_pairs, "untaught"), load(saved_pairs, "taught"), queries(saved_pairs)
     assert len(taught.fitted().evidence.unlabelled) == 60
     assert taught.examples_ == untaught.examples_
     assert taught.evaluate() == untaught.evaluate()
     assert len(taught.evaluate().answers) == 12
-    careful, same = (list(each.fitted().careful().classify(paths, 3)) for each in (untaught, taught))
-    assert careful == same
+    careful = [each.fitted().careful() for each in (untaught, taught)]
+    np.testing.assert_array_equal(
+        *([s.probabilities for s in each.score(each.embed(paths))] for each in careful)
+    )
     assert np.abs(taught.predict_proba(paths) - untaught.predict_proba(paths)).max() > 0.01
 
 
 def test_a_small_job_is_all_careful_and_a_large_one_teaches(saved_pairs, monkeypatch):
     paths, expected = queries(saved_pairs), load(saved_pairs, "untaught").fitted().careful()
-    assert list(load(saved_pairs, "untaught").prepare_for(paths).classify(paths)) == list(
-        expected.classify(paths)
+    np.testing.assert_allclose(
+        load(saved_pairs, "untaught").prepare_for(paths).predict_proba(paths),
+        [each.probabilities for each in expected.score(expected.embed(paths))],
     )
     monkeypatch.setattr("fewsight.classifier.learning.sample_size", lambda _: 9)
     assert len(load(saved_pairs, "untaught").prepare_for(paths).fitted().evidence.unlabelled) == 9
@@ -151,11 +154,9 @@ def test_the_command_teaches_as_python_does(saved_pairs, pair_options, cli, tmp_
     np.testing.assert_array_equal(ours, expected)
 
 
-@pytest.mark.parametrize("case", ["one backbone", "unreadable"])
-def test_unlabelled_images_that_are_not_used_are_named(saved_pairs, tiny, pair, case):
-    settings, images = ({"backbone": tiny}, [picture("a")]) if case == "one backbone" else (pair, [b"junk"])
+def test_unlabelled_images_that_cannot_be_read_are_not_used(saved_pairs, pair):
     with pytest.warns(FewsightWarning, match="not used"):
-        classifier = Classifier.from_folder(saved_pairs / "examples", unlabelled=images, **settings)
+        classifier = Classifier.from_folder(saved_pairs / "examples", unlabelled=[b"junk"], **pair)
     assert not classifier.fitted().evidence.unlabelled
 
 

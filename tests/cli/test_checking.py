@@ -120,7 +120,7 @@ def test_fit_names_a_stray_picture_and_the_classes_that_it_could_not_test(run):
     write_classes(Path("examples"), "d", each=1)
     said = run("fit", "examples", "-o", "abc.fewsight").err
     assert re.search(r"Unlike all the rest: .*stray\.png\.", said)
-    assert "Not tested, with fewer than two examples: d." in said
+    assert "Not tested, with fewer than two different pictures: d." in said
 
 
 def test_a_folder_with_other_pictures_of_the_same_names_is_not_taken_for_the_examples(run):

@@ -148,7 +148,6 @@ def test_no_label_leads_outside_the_sorted_folder(label):
         ("examples nowhere", "No such file or folder: nowhere"),
         ("nowhere images", "nowhere"),
         ("gone.fewsight images", "no saved classifier"),
-        ("examples/a images", "class folders"),
         ("examples empty", "no images in empty"),
         ("examples images -o images/a/010.png", "must be a .csv, .jsonl or .parquet"),
         ("list.csv images -o ./list.csv", "also an input"),

@@ -16,7 +16,7 @@ OPEN = Preprocessing(size=32)
 
 
 def grey(number):
-    return np.asarray(picture(number).convert("L"))
+    return np.asarray(picture(number, in_grey_too=True).convert("L"))
 
 
 def tiff(values, **options):

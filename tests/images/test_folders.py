@@ -132,7 +132,7 @@ def test_class_names_are_returned_as_given():
 @pytest.mark.parametrize(
     ("files", "cause"),
     [
-        (["in/1.jpg"], "no class folders"),
+        (["in/notes.txt"], "no images"),
         (["in/train/a/1.jpg", "in/test/a/1.jpg", "in/docs/1.jpg"], "test/, train/.*such as in.train"),
         (["in/Train/1.jpg", "in/val/1.jpg"], "not classes"),
         (["in/train/a/1.jpg", "in/train/b/1.jpg"], "not classes"),

@@ -13,7 +13,7 @@ from fewsight.images import Preprocessing, content_hash, decode_ahead, load_pixe
 
 
 def deep(kind):
-    return np.asarray(picture(kind).convert("L"), np.uint16) * 16
+    return np.asarray(picture(kind, in_grey_too=True).convert("L"), np.uint16) * 16
 
 
 def with_other_border(values, level):

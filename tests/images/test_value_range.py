@@ -14,7 +14,7 @@ OPEN = Preprocessing(size=32)
 
 def scene(number, top, dtype=np.uint16, bottom=0):
     """A coarse pattern with fine grain, from `bottom` to `top`."""
-    pattern = np.asarray(picture(number).convert("L"), float)
+    pattern = np.asarray(picture(number, in_grey_too=True).convert("L"), float)
     pattern += np.random.default_rng(number).uniform(0, 8, pattern.shape)
     return (bottom + (top - bottom) * (pattern - pattern.min()) / np.ptp(pattern)).astype(dtype)
 

@@ -14,6 +14,7 @@ from fewsight.encoder.tokens import Trunk
 from fewsight.encoder.vit import load_network
 from fewsight.methods import auto
 from fewsight.methods.descriptors import ATTENTION, DESCRIPTORS, descriptor_readout, normalised
+from fewsight.methods.groups import Groups
 from fewsight.methods.ridge import Ridge
 
 
@@ -104,6 +105,30 @@ def test_ridge_with_every_example_and_its_copies_really_left_out(
         assert ridge.held_out_variance[left_out] == pytest.approx(
             variance_of(rows, [original], noise).item(), abs=1e-4
         )
+
+
+@pytest.mark.parametrize(("copies", "width"), [(1, 30), (1, 4), (2, 40), (2, 5)])
+def test_ridge_with_every_group_weighing_one_and_really_left_out(copies, width):
+    random, groups = np.random.default_rng(0), Groups(np.array([5, 1, 5, 2, 3, 3, 5, 4, 1, 0, 6]))
+    targets = np.eye(3)[groups.numbers % 3][:, None].repeat(copies, 1)
+    design = random.normal(size=(len(targets), copies, width))
+    design -= groups.mean(design).mean(0)
+    ridge, weights = Ridge(design, 0.7, groups), groups.weights.repeat(copies)
+    rows, numbers = design.reshape(-1, width), groups.numbers.repeat(copies)
+
+    whole = Reference(0.7 * copies).fit(rows, targets.reshape(-1, 3), weights)
+    np.testing.assert_allclose(ridge.fit(targets)[0], whole.coef_.T, atol=1e-5)
+    np.testing.assert_allclose(
+        (targets - ridge.residuals(targets))[:, 0], whole.predict(design[:, 0]), atol=1e-5
+    )
+    for example, (original, *_) in enumerate(design):
+        kept = numbers != groups.numbers[example]
+        without = Reference(0.7 * copies).fit(rows[kept], targets.reshape(-1, 3)[kept], weights[kept])
+        np.testing.assert_allclose(
+            ridge.held_out(targets)[example], without.predict([original])[0], atol=1e-5
+        )
+        variance = variance_of(rows[kept], [original], 0.7 * copies / weights[kept].astype(float)).item()
+        assert ridge.held_out_variance[example] == pytest.approx(variance, abs=1e-3)
 
 
 @pytest.mark.parametrize("width", [40, 1030, 1200])

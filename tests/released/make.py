@@ -47,7 +47,7 @@ def write_pictures(folder, convert):
     wanted |= {f"queries/{kind}": (kind, 50) for kind in (*SIZES, "ibis", "crow")}
     for name, (kind, number) in wanted.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        pixels = TURNS[number % len(TURNS)](np.asarray(picture(kind, 4 + number, NOISE)))
+        pixels = TURNS[number % len(TURNS)](np.asarray(picture(kind, 4 + number, NOISE, in_grey_too=True)))
         convert(Image.fromarray(pixels)).save(folder / f"{name}.png")
 
 

@@ -10,9 +10,20 @@ import pytest
 from released import questions
 from released.questions import EDITS, STORED, answers, load, pictures, queries
 
+from fewsight.classifier import format_1
+from fewsight.classifier.examples import Evidence
+from fewsight.classifier.model import Model
+
 EXPECTED = json.loads((STORED / "answers.json").read_text(encoding="utf-8"))
 CLASSIFIERS = EXPECTED["classifiers"]
 TOLERANCE = 1e-5
+
+
+@pytest.fixture
+def fitting_as_then(monkeypatch):
+    """A new fit uses today's constants. With the release's, it must give the release's answers."""
+    monkeypatch.setattr(Model, "tuning", format_1.TUNING)
+    monkeypatch.setattr(Evidence, "in_order_of_content", lambda self: (self, np.arange(len(self.examples))))
 
 
 def assert_same(found, expected):
@@ -32,7 +43,7 @@ def test_a_saved_classifier_gives_its_answers_also_once_saved_again(name, tmp_pa
 @pytest.mark.filterwarnings("ignore::fewsight.errors.FewsightWarning")
 @pytest.mark.parametrize("edit", EDITS)
 @pytest.mark.parametrize("name", CLASSIFIERS)
-def test_a_saved_classifier_can_be_edited(name, edit):
+def test_a_saved_classifier_can_be_edited(name, edit, fitting_as_then):
     EDITS[edit](classifier := load(name), pictures(name))
     expected = CLASSIFIERS[name][edit]
     if edit == "rename" and name.startswith("adapted"):  # the release adapted afresh, which moved the scores
@@ -48,12 +59,12 @@ def test_the_command_reads_a_saved_classifier_and_the_run_inside_it(cli, empty_c
     assert [float(row["novelty"]) for row in rows] == pytest.approx(expected["novelty"], abs=TOLERANCE)
 
 
-def test_a_training_run_brings_its_method_and_head(tmp_path):
+def test_a_training_run_brings_its_method_and_head(tmp_path, fitting_as_then):
     classifier = questions.fitted_on_the_run(shutil.copytree(STORED / "run", tmp_path / "run"))
     assert_same(answers(classifier, queries("trained")), CLASSIFIERS["trained"]["loaded"])
 
 
-def test_a_served_folder_keeps_its_inbox_and_each_edit_can_be_undone(tmp_path):
+def test_a_served_folder_keeps_its_inbox_and_each_edit_can_be_undone(tmp_path, fitting_as_then):
     shutil.unpack_archive(STORED / "served.zip", tmp_path / "served")
     found = questions.served_answers_through_undos(tmp_path / "served", len(EXPECTED["served"]) - 1)
     for now, then in zip(found, EXPECTED["served"], strict=True):

@@ -13,18 +13,22 @@ import numpy as np
 from fewsight.classifier import formats, learning, saved
 from fewsight.classifier.analysis.evaluation import Evaluation, evaluate_held_out, evaluate_on
 from fewsight.classifier.analysis.explanation import Explanation, explain
-from fewsight.classifier.analysis.suggestion import Suggestion, suggest
+from fewsight.classifier.analysis.shortlist import shortlist
+from fewsight.classifier.analysis.suggestion import Suggestions, check_count, latest_effect, suggest
 from fewsight.classifier.arguments import Images, Names, described, each_image, labelled, with_folders_opened
+from fewsight.classifier.conditions import USUAL_FALSE_ALARMS, Conditions
 from fewsight.classifier.estimator import Estimator
 from fewsight.classifier.examples import Evidence, Label, as_label, classes_of, combined, find_example
 from fewsight.classifier.fitted import Fitted
 from fewsight.classifier.model import Location, Model, Placement, Settings, create_model
 from fewsight.classifier.prediction import Prediction
 from fewsight.errors import FewsightError, check_name, warn
-from fewsight.features import Embedded
+from fewsight.features import Embedded, Embedder
 from fewsight.features.presets import DEFAULT_PRESET
 from fewsight.images import ImageInput, UnreadableImage, read_examples
+from fewsight.images.label_file import holds_picked_rows
 from fewsight.images.name_file import is_name_file, read_name_file
+from fewsight.progress import track
 
 UNKNOWN_ABOVE = 1.0
 
@@ -35,6 +39,7 @@ class Classifier(Estimator):
     An image is a path, a PIL image, an array or an encoded file's bytes. A label is text or a number.
 
     `method` and `transform` default to "auto" and "whole", or to those of a training run given as backbone.
+    `shares`, `good`, `false_alarms` and `defects` are as for `expect`.
     After fitting, `classes_` holds the labels in order, and `skipped_` the examples that could not be read.
     A call that fails leaves the classifier as it was.
     """
@@ -51,23 +56,31 @@ class Classifier(Estimator):
         options: Mapping[str, Any] | None = None,
         transform: Literal["whole", "crop"] | None = None,
         unknown_above: float = UNKNOWN_ABOVE,
+        shares: Mapping[Any, float] | None = None,
+        good: object = None,
+        false_alarms: float = USUAL_FALSE_ALARMS,
+        defects: bool | None = None,
         device: str = "auto",
         precision: str = "auto",
         cache: bool = True,
     ) -> None:
         self.method, self.backbone, self.preset, self.options = method, backbone, preset, options
         self.transform, self.unknown_above = transform, unknown_above
+        self.shares, self.good, self.false_alarms, self.defects = shares, good, false_alarms, defects
         self.device, self.precision, self.cache = device, precision, cache
         self._fitted: Fitted | None = None
         self._loaded_from: saved.LoadedFrom = {}
+        self._picked: set[str] = set()  # digests and real paths
 
     @classmethod
     def from_folder(cls, source: Location, *, unlabelled: Images | None = None, **settings: Any) -> Self:
-        """Fit on class folders, a CSV of path and label, or a .txt file of class names."""
+        """Fit on class folders, a folder of one class, a CSV of path and label, or a .txt file of names."""
         path, classifier = Path(source).expanduser(), cls(**settings)
         if is_name_file(path):
             return classifier._learn([], described(read_name_file(path)), unlabelled)
-        return classifier._learn(read_examples(path), {}, unlabelled)
+        examples = read_examples(path)
+        classifier.mark_picked([image for image, _ in examples] if holds_picked_rows(path) else [])
+        return classifier._learn(examples, {}, unlabelled)
 
     @classmethod
     def from_names(cls, names: Names, **settings: Any) -> Self:
@@ -90,6 +103,7 @@ class Classifier(Estimator):
         settings, self.unknown_above, self.skipped_ = fitted.model.settings, fitted.unknown_above, []
         self.method, self.options, self.preset = settings.method, settings.options, settings.preset
         self.transform = settings.preprocessing.transform
+        self._show(fitted.evidence.conditions)
         first, *others = (extractor.backbone.location for extractor in fitted.model.embedder.extractors)
         # So that a new fit uses the same backbones, even if only one of two has moved.
         if backbone or not settings.preset_chose_backbones:
@@ -119,18 +133,33 @@ class Classifier(Estimator):
         return self._learn([], described(names), None, self._fitted)
 
     def teach(self, images: Images) -> Self:
-        """Have the careful head label a sample of unlabelled images, and the quick head learn from it."""
-        if isinstance(images, list):
-            images = images[:: 1 + len(images) // learning.MOST_CANDIDATES]
-        return self._learn([], {}, images, self.fitted())
+        """Learn from a sample of unlabelled images how common the classes are, and teach the quick head."""
+        return self._taught(images, quick=True)
 
     def prepare_for(self, images: Collection[ImageInput]) -> Self:
-        """Get ready to label just these images: teach the quick head on many, and do without it for few."""
-        if not (fitted := self.fitted()).fit.cascade.quick:
-            return self
-        if not learning.is_small_job(len(images), len(fitted.classes)):
-            return self.teach(images)
-        self._fitted = fitted.careful()
+        """Get ready to label just these images, as `teach` does. For a few, do without the quick head."""
+        if len(classes := self.fitted().classes) > 1:
+            return self._taught(images, quick=not learning.is_small_job(len(images), len(classes)))
+        return self
+
+    def expect(self, **conditions: Any) -> Self:
+        """Change what you say about the job, and fit again.
+
+        shares: how common each class is, such as {"good": 0.9}. Other classes divide the rest equally.
+        good: the class of good parts. Every other class is then a kind of defect.
+        false_alarms: the share of good parts that may be flagged.
+        defects: False keeps a classifier with one class from comparing patches.
+        """
+        for name in conditions:
+            check_name("condition", name, vars(Conditions()))
+        model, evidence = self.fitted().model, self.fitted().evidence
+        stated = Conditions.of(**vars(evidence.conditions) | conditions).checked_against(evidence.classes)
+        self._refit(model, replace(evidence, conditions=stated))._show(stated)
+        return self
+
+    def mark_picked(self, paths: Iterable[Location]) -> Self:
+        """Say that these files, which are to be examples, were suggested or corrected, and are not random."""
+        self._picked.update(map(os.path.realpath, paths))
         return self
 
     def merge(self, other: "Classifier") -> Self:
@@ -139,8 +168,13 @@ class Classifier(Estimator):
         mine, theirs = self.fitted().evidence, other.fitted().evidence
         model.check_room(len(mine.examples) + len(theirs.examples))
         sample = sorted({**mine.unlabelled, **theirs.unlabelled}.items())[: learning.LARGEST_SAMPLE]
-        joined = Evidence(
-            mine.examples + theirs.examples, {**mine.names, **theirs.names}, mine.named_feature, dict(sample)
+        joined = replace(
+            mine,
+            examples=mine.examples + theirs.examples,
+            names={**mine.names, **theirs.names},
+            unlabelled=dict(sample),
+            patches={**theirs.patches, **mine.patches},
+            patch_image_size=mine.patch_image_size or theirs.patch_image_size,
         )
         self._refit(model, joined.with_examples(combined(mine.examples, theirs.examples)))
         self._loaded_from |= other._loaded_from
@@ -190,7 +224,10 @@ class Classifier(Estimator):
         return self.classes_[np.array(best, dtype=int)]
 
     def predict_proba(self, images: Images) -> np.ndarray:
-        """Give probabilities as (images, classes), with columns in the order of `classes_`."""
+        """Give probabilities as (images, classes), with columns in the order of `classes_`.
+
+        They favour no class, so the largest is the label. A prediction's confidence allows for the shares.
+        """
         return np.array(list(self._probabilities(images))).reshape(-1, len(self.classes_))
 
     def classify(self, images: Images, top: int = 1) -> Iterator[Prediction]:
@@ -211,10 +248,31 @@ class Classifier(Estimator):
         """Find which patches decided the image's label, and which examples it is nearest to."""
         return explain(self.fitted(), image)
 
-    def suggest(self, images: Images, count: int = 20) -> list[Suggestion]:
-        """Pick the images whose labels would help most, the most helpful first."""
-        fitted = self.fitted()
-        return suggest(fitted, fitted.embed_as_needed(with_folders_opened(images)), count)
+    def suggest(self, images: Images, count: int = 20, *, dismissed: Images = ()) -> Suggestions:
+        """Pick the images whose labels would help most, the most helpful first. It needs no examples.
+
+        dismissed: images that are of none of your classes, so that it does not ask about their like again.
+        """
+        check_count(count)
+        fitted = self._fitted and self.fitted()
+        listed = shortlist(fitted, with_folders_opened(images), count)
+        embedder = self.embedder(listed)
+        pool = list(track(embedder.embed(listed), "Reading images", len(listed)))
+        picks = Suggestions(suggest(fitted, pool, count, embedder.embed(with_folders_opened(dismissed))))
+        picks.effect = latest_effect(fitted, pool) if fitted else None
+        picks.unreadable = [image.error for image in pool if image.error]
+        for error in picks.unreadable:
+            warn(str(error))
+        digests = {id(image.source): image.digest for image in pool}
+        self._picked.update(digests[id(pick.image)] for pick in picks)
+        return picks
+
+    def embedder(self, images: Iterable[ImageInput] = ()) -> Embedder:
+        """Give what turns images into features. Before any fit, these images fix deep images' value range."""
+        if self._fitted:
+            return self._fitted.model.embedder
+        model = self._new_model()
+        return model.with_preprocessing(model.preprocessing.fitted_to(images)).embedder
 
     def evaluate(self, images: Images | None = None, labels: Iterable[object] | None = None) -> Evaluation:
         """Test on labelled images, class folders or a CSV. Without any, test on each example in turn."""
@@ -268,10 +326,13 @@ class Classifier(Estimator):
                 f"{images} is a folder. Use classify, which gives each image's path with its label."
             )
         fitted = self.fitted()
-        for image, probabilities, _ in fitted.score(fitted.embed_as_needed(each_image(images))):
-            if image.error:
-                raise image.error
-            yield probabilities
+        for scored in fitted.score(fitted.embed_as_needed(each_image(images))):
+            if scored.image.error:
+                raise scored.image.error
+            yield scored.probabilities
+
+    def _new_model(self) -> Model:
+        return create_model(self.method, self.options or {}, self.preset, self.transform, self._placement())
 
     def _learn(
         self,
@@ -283,38 +344,54 @@ class Classifier(Estimator):
         """Add to what an earlier fit was given, or start afresh, and fit."""
         _checked_threshold(self.unknown_above)
         sample = None if unlabelled is None else with_folders_opened(unlabelled)
+        images: dict[str, ImageInput] = {}
+        evidence, skipped = (earlier.evidence, self.skipped_) if earlier else (Evidence(), [])
+        classes = classes_of([*evidence.classes, *descriptions, *(label for _, label in pairs)])
         if earlier:
-            model, evidence, skipped = earlier.model, earlier.evidence, self.skipped_
+            model = earlier.model
         else:
-            model = create_model(
-                self.method, self.options or {}, self.preset, self.transform, self._placement()
-            )
-            evidence, skipped = Evidence(), []
-        classes_of([*evidence.classes, *descriptions, *(label for _, label in pairs)])
+            conditions = Conditions.of(self.shares, self.good, self.false_alarms, self.defects)
+            evidence, model = Evidence(conditions=conditions.checked_against(classes)), self._new_model()
         if pairs:
             model.check_room(len(evidence.examples) + len(pairs))
             model = model.with_preprocessing(model.preprocessing.fitted_to(image for image, _ in pairs))
-            new, skipped = learning.read_new_examples(model, evidence.examples, pairs)
+            new, images, skipped = learning.read_new_examples(model, evidence.examples, pairs, self._picked)
             evidence = evidence.with_examples(combined(evidence.examples, new))
         evidence = learning.with_names(model, evidence, descriptions)
         if sample is not None:
             evidence = learning.with_unlabelled(model, evidence, sample)
-        self._refit(model, evidence).skipped_ = skipped
+        self._refit(model, evidence, images).skipped_ = skipped
         return self
 
-    def _refit(self, model: Model, evidence: Evidence) -> Self:
-        return self._keep(
-            Fitted(model, evidence, model.fit(evidence), _checked_threshold(self.unknown_above))
+    def _taught(self, images: Images, quick: bool) -> Self:
+        fitted = self.fitted()
+        evidence = learning.with_unlabelled(fitted.model, fitted.evidence, with_folders_opened(images))
+        fit = fitted.model.teach(fitted.fit, evidence, quick)
+        self._fitted = replace(
+            fitted, model=fitted.model.knowing(evidence.unlabelled), evidence=evidence, fit=fit
         )
+        return self
+
+    def _refit(
+        self, model: Model, evidence: Evidence, images: Mapping[str, ImageInput] | None = None
+    ) -> Self:
+        """Fit afresh. images: the new examples, by digest."""
+        evidence = learning.with_patches(model, evidence.tidied(), images or {})
+        threshold = _checked_threshold(self.unknown_above)
+        return self._keep(Fitted(model, evidence, model.fit(evidence), threshold))
 
     def _keep(self, fitted: Fitted) -> Self:
         classes = fitted.classes
         if len(classes) == 1:
             advice = " It needs five examples to do that well." if len(fitted.examples) < 5 else ""
-            warn(f"There is only one class, '{classes[0]}': `unknown` says if an image is like it.{advice}")
+            warn(f"There is only one class, '{classes[0]}': `unknown` marks images unlike it.{advice}")
         self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
         self._fitted = fitted
         return self
+
+    def _show(self, conditions: Conditions) -> None:
+        """Make the public settings say what these conditions do."""
+        vars(self).update(vars(conditions), shares=conditions.shares or None)
 
     def _known(self, label: object) -> Label:
         classes = {str(known): known for known in self.fitted().classes}

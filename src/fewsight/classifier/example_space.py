@@ -41,21 +41,31 @@ class ExampleSpace:
 
 
 def fit_example_space(
-    blend: Blend, labels: np.ndarray, tuning: NoveltyTuning
+    blend: Blend,
+    labels: np.ndarray,
+    by_ridge: tuple[LinearScorer, np.ndarray],
+    claims: LinearScorer | None,
+    tuning: NoveltyTuning,
 ) -> tuple[ExampleSpace, np.ndarray]:
-    """Fit the space, and give each example's novelty if it were left out."""
-    scorer, held_out_scores = blend.fit()
-    is_lone = np.bincount(labels)[labels] == 1
-    if len(labels) == 1:
-        own = _outlier_score(np.array([tuning.single_variance]), np.ones((1, 1)), tuning.distance_weight)
-    else:
-        own = _outlier_score(blend.ridge.held_out_variance, held_out_scores, tuning.distance_weight)
-        own -= tuning.lone_excess * is_lone
+    """Fit the space, and give each example's novelty if it were left out.
+
+    by_ridge: what `blend.fit` gave. claims: what the class names add to its scores.
+    """
+    (scorer, held_out_scores), groups = by_ridge, blend.groups
+    is_lone, variances = blend.counts[labels] == 1, blend.ridge.held_out_variance
+    if len(groups) == 1:
+        variances, held_out_scores = np.full(len(labels), tuning.single_variance), np.ones((len(labels), 1))
+    if claims:
+        scorer, held_out_scores = scorer + claims, held_out_scores + claims(blend.values)[:, 0]
+    own = _outlier_score(variances, held_out_scores, tuning.distance_weight)
+    own -= tuning.lone_excess * is_lone * (len(groups) > 1)
+
     usual = tuning.lone_deviation if is_lone.all() else tuning.usual_deviation
     capped = np.minimum(own, np.median(own) + 4 * usual)  # a stray example must not widen the edge much
-    squares = np.square(capped - capped.mean()).sum() + tuning.prior_examples * usual**2
-    variance = squares / (len(own) - 1 + tuning.prior_examples)
-    centre, width = float(capped.mean()), tuning.edge * float(np.sqrt(variance * (1 + 1 / len(own))))
+    centre, count = float(groups.mean(capped)), len(groups)
+    squares = count * groups.mean(np.square(capped - centre)) + tuning.prior_examples * usual**2
+    variance = squares / (count - 1 + tuning.prior_examples)
+    width = tuning.edge * float(np.sqrt(variance * (1 + 1 / count)))
     space = ExampleSpace(
         blend.feature_map,
         blend.ridge.uncertainty,

@@ -9,10 +9,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from fewsight.classifier.conditions import Conditions
+from fewsight.classifier.prediction import Label
 from fewsight.errors import FewsightError, listing, warn
+from fewsight.features.keypoints import NO_KEYPOINTS
 from fewsight.images import ImageInput, Preprocessing, known_as, load_digest, path_of
 
-Label = str | int | float
+MOST_GOOD_PARTS = 32  # whose patches are kept. Each further one would slow every image, and add little.
 
 
 class Example(NamedTuple):
@@ -21,6 +24,8 @@ class Example(NamedTuple):
     digest: str  # the picture's identity
     features: Mapping[str, np.ndarray]  # each is (copies, ...), in float16
     paths: tuple[str, ...] = ()  # the files that hold this picture, where known; never saved
+    keypoints: np.ndarray = NO_KEYPOINTS
+    is_picked: bool = False  # it was suggested or corrected, so it is not typical of its class
 
 
 @dataclass(frozen=True)
@@ -30,6 +35,15 @@ class Evidence:
     names: Mapping[Label, np.ndarray] = field(default_factory=dict)
     named_feature: str = ""  # the one that the names are compared with
     unlabelled: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)  # by digest
+    conditions: Conditions = field(default_factory=Conditions)
+    patches: Mapping[str, np.ndarray] = field(default_factory=dict)  # of some good parts, by digest
+    patch_image_size: int = 0
+
+    @property
+    def sample(self) -> list[Mapping[str, np.ndarray]]:
+        """List the features of the unlabelled images, but for those that have become examples."""
+        known = {example.digest for example in self.examples}
+        return [features for digest, features in self.unlabelled.items() if digest not in known]
 
     @property
     def classes(self) -> list[Label]:
@@ -46,11 +60,24 @@ class Evidence:
         names = {label: name for label, name in self.names.items() if label not in gone}
         return replace(self, examples=examples, names=names)
 
+    def in_order_of_content(self) -> tuple[Self, np.ndarray]:
+        """Sort the examples, so that the order in which they came changes nothing. Also give their rows."""
+        rows = np.argsort([f"{example.digest} {example.label}" for example in self.examples])
+        return replace(self, examples=[self.examples[row] for row in rows]), rows
+
+    def tidied(self) -> Self:
+        """Drop the conditions on classes that have gone, and the patches of all but good parts."""
+        conditions = self.conditions.renamed({label: label for label in self.classes})
+        good = conditions.good_among(self.classes)
+        parts = sorted({e.digest for e in self.examples if e.label == good} & self.patches.keys())
+        patches = {digest: self.patches[digest] for digest in parts[:MOST_GOOD_PARTS]}
+        return replace(self, conditions=conditions, patches=patches)
+
     def renamed(self, new_labels: Mapping[Label, Label]) -> Self:
         """Give the classes other labels. Each keeps the embedding of the name that it had."""
         examples = [example._replace(label=new_labels[example.label]) for example in self.examples]
         names = {new_labels[label]: name for label, name in self.names.items()}
-        return replace(self, examples=examples, names=names)
+        return replace(self, examples=examples, names=names, conditions=self.conditions.renamed(new_labels))
 
 
 def as_label(value: object) -> Label:
@@ -79,7 +106,10 @@ def combined(known: list[Example], new: list[Example]) -> list[Example]:
     for example in known + new:
         if example.label in new_labels.get(example.digest, {example.label}):
             first = unique.setdefault(key := (example.label, example.digest), example)
-            unique[key] = first._replace(paths=tuple(dict.fromkeys(first.paths + example.paths)))
+            unique[key] = first._replace(
+                paths=tuple(dict.fromkeys(first.paths + example.paths)),
+                keypoints=first.keypoints if first.keypoints.any() else example.keypoints,
+            )
         else:
             corrected.append(f"{_describe(example)} to '{min(new_labels[example.digest])}'")
     classes = classes_of(label for label, _ in unique)

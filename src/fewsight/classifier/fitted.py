@@ -1,25 +1,34 @@
 """A classifier as it is at one moment: images in, predictions out."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from fewsight.classifier.examples import Evidence, Example, Label
-from fewsight.classifier.fitting import Fit
+from fewsight.classifier.fit import Fit
 from fewsight.classifier.heads import Cascade
 from fewsight.classifier.model import Model
 from fewsight.classifier.prediction import Prediction
+from fewsight.errors import FewsightError
 from fewsight.features import Embedded
-from fewsight.features.embedder import IMAGES_AT_ONCE, readable
+from fewsight.features.embedder import IMAGES_AT_ONCE, FeatureSource, readable
+from fewsight.features.patches import PATCHES, PatchExtractor, patch_extractor
 from fewsight.images import ImageInput, path_of
 from fewsight.streams import batchwise, paired
 from fewsight.threads import beside_the_encoder
 
-# An image, its probabilities in the order of `classes`, and its novelty. If it is unreadable, it has neither.
-Scored = tuple[Embedded, np.ndarray, float]
+
+class Scored(NamedTuple):
+    """An image with its `Answers`, in the order of `Fitted.classes`. If it is unreadable, it has none."""
+
+    image: Embedded
+    probabilities: np.ndarray = np.zeros(0)
+    novelty: float = np.nan
+    confidences: np.ndarray = np.zeros(0)
+    defect: float | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,49 +56,95 @@ class Fitted:
     def examples(self) -> list[Example]:
         return self.evidence.examples
 
+    @property
+    def good(self) -> Label | None:
+        """Give the class of good parts, if this classifier looks for defects."""
+        return self.fit.classes[self.fit.defects.good] if self.fit.defects else None
+
+    @cached_property
+    def patch_extractors(self) -> tuple[PatchExtractor, ...]:
+        head = self.fit.defects
+        return (patch_extractor(self.model.embedder.extractors[0], head.size),) if head else ()
+
     def careful(self) -> Self:
         """Give a copy in which the careful head answers for every image."""
         return replace(self, fit=replace(self.fit, cascade=Cascade(self.fit.cascade.careful)))
 
+    def quick(self) -> Self | None:
+        """Give a copy that answers from the first backbone's descriptors alone, if there can be one."""
+        embedder, cascade = self.model.embedder, self.fit.cascade
+        if len(embedder.extractors) > 1 and not cascade.quick:
+            return None
+        model = replace(self.model, embedder=replace(embedder, extractors=embedder.extractors[:1]))
+        fit = replace(self.fit, cascade=Cascade(cascade.quick or cascade.careful), defects=None)
+        return replace(self, model=model, fit=fit)
+
+    def needs_more(self, images: Sequence[Embedded]) -> np.ndarray:
+        """Tell which images lack features that the present heads need. All must have the first backbone's."""
+        lacks = np.array([not self.model.embedder.is_complete(image) for image in images], bool)
+        if lacks.any():
+            lacks &= self.fit.cascade.passes_on([image.features for image in images])
+        return lacks | np.array(
+            [bool(self.fit.defects) and PATCHES not in image.features for image in images], bool
+        )
+
     def classify(self, images: Iterable[ImageInput], top: int = 1) -> Iterator[Prediction]:
         return self.classify_embedded(self.embed_as_needed(images), top)
 
-    def classify_embedded(self, images: Iterable[Embedded], top: int = 1) -> Iterator[Prediction]:
-        return (self.prediction(scored, top) for scored in self.score(images))
+    def classify_embedded(
+        self, images: Iterable[Embedded], top: int = 1, batch: int = IMAGES_AT_ONCE
+    ) -> Iterator[Prediction]:
+        return (self.prediction(scored, top) for scored in self.score(images, batch))
 
     def embed(self, images: Iterable[ImageInput]) -> Iterator[Embedded]:
-        """Give each image all its features, which then serve after any edit."""
-        return self.model.embedder.embed(images)
+        """Give each image all its features, which then serve after any edit that keeps the good class."""
+        return self.model.embedder.embed(images, more=self.patch_extractors)
 
-    def embed_as_needed(self, images: Iterable[ImageInput]) -> Iterator[Embedded]:
-        """Give each image only the features that the present heads need of it."""
+    def embed_as_needed(
+        self, images: Iterable[ImageInput], more: Sequence[FeatureSource] = ()
+    ) -> Iterator[Embedded]:
+        """Give each image only the features that the present heads need of it, and these further ones."""
 
         def passes_on(batch: list[Embedded]) -> np.ndarray:
             with beside_the_encoder():
                 return self.fit.cascade.passes_on([image.features for image in batch])
 
-        return self.model.embedder.embed(images, needs_all=passes_on if self.fit.cascade.quick else None)
+        needs_all = passes_on if self.fit.cascade.quick else None
+        return self.model.embedder.embed(images, needs_all=needs_all, more=[*self.patch_extractors, *more])
 
-    def score(self, images: Iterable[Embedded]) -> Iterator[Scored]:
-        def answers(batch: list[Embedded]) -> Iterable[tuple[np.ndarray, float]]:
-            with beside_the_encoder():
-                probabilities, novelty = self.fit.cascade.answer([image.features for image in batch])
-            return zip(probabilities[:, self.columns], novelty.tolist(), strict=True)
-
-        for image, answer in paired(images, readable, batchwise(answers, IMAGES_AT_ONCE)):
-            yield (image, *answer) if answer else (image, np.zeros(0), np.nan)
+    def score(self, images: Iterable[Embedded], batch: int = IMAGES_AT_ONCE) -> Iterator[Scored]:
+        for image, scored in paired(images, readable, batchwise(self._scored, batch)):
+            yield scored or Scored(image)
 
     def prediction(self, scored: Scored, top: int = 1) -> Prediction:
-        image, probabilities, novelty = scored
+        image = scored.image
         if image.error:
             return Prediction(path=path_of(image.source), error=image.error.cause)
-        ranked = np.argsort(-probabilities, kind="stable")[:top]
-        (label, confidence), *rest = ((self.classes[i], float(probabilities[i])) for i in ranked)
+        ranked = np.argsort(-scored.probabilities, kind="stable")[:top]
+        (label, confidence), *rest = ((self.classes[i], float(scored.confidences[i])) for i in ranked)
         return Prediction(
             path=path_of(image.source),
             label=label,
             confidence=confidence,
-            novelty=novelty,
-            unknown=novelty > self.unknown_above,
+            novelty=scored.novelty,
+            unknown=scored.novelty > self.unknown_above,
+            defect=scored.defect,
             runners_up=tuple(rest),
+        )
+
+    def _scored(self, images: list[Embedded]) -> Iterator[Scored]:
+        features, patches = [image.features for image in images], None
+        if self.fit.defects:
+            if not all(PATCHES in each for each in features):
+                raise FewsightError("This classifier now looks for defects, so embed the images again.")
+            patches = [each[PATCHES][0] for each in features]
+        with beside_the_encoder():
+            answers = self.fit.answers(*self.fit.cascade.answer(features), patches)
+        return map(
+            Scored,
+            images,
+            answers.probabilities[:, self.columns],
+            answers.novelty.tolist(),
+            answers.confidences[:, self.columns],
+            [None] * len(images) if patches is None else answers.defect.tolist(),
         )

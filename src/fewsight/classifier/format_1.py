@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from fewsight.classifier.examples import Evidence
-from fewsight.classifier.fitting import Fit, fit
+from fewsight.classifier.fit import Fit
+from fewsight.classifier.fitting import fit
 from fewsight.classifier.scoring import Scoring, TokenScoring
 from fewsight.classifier.tuning import CalibrationTuning, NoveltyTuning, Tuning
 from fewsight.methods.auto import BlendTuning
@@ -38,6 +39,7 @@ TUNING = Tuning(
     BlendTuning(VIEWS, {"object": 0.7, "scene": 0.15, "detail": 0.15}, 30, 0.1, 1.0, -0.6, DESCRIPTORS),
     CalibrationTuning(4.2, 0.48, 1.43, 0.3, 0.6, 0.85),
     NoveltyTuning(1.2, 1.63, 0.37, 6, 0.12, 0.29, 2.0),
+    copies=None,
 )
 
 

@@ -10,15 +10,17 @@ import numpy as np
 
 from fewsight import __version__
 from fewsight.classifier import format_1
+from fewsight.classifier.conditions import Conditions
 from fewsight.classifier.embedded_run import pack_run, unpack_run
 from fewsight.classifier.examples import Evidence, Example
 from fewsight.classifier.fitted import Fitted
 from fewsight.classifier.model import Placement, Settings, restore_model
 from fewsight.classifier.state import flatten, rebuild
 from fewsight.features import FeatureSpec
+from fewsight.features.keypoints import NO_KEYPOINTS
 from fewsight.images import Preprocessing
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Arrays = dict[str, np.ndarray]
 
@@ -29,6 +31,8 @@ def pack(fitted: Fitted, with_run: bool = True) -> tuple[str, Arrays]:
     arrays = _joined("examples.", [example.features for example in evidence.examples])
     arrays |= _joined("unlabelled.", list(evidence.unlabelled.values()))
     arrays |= {"names": np.stack(list(evidence.names.values()))} if evidence.names else {}
+    arrays |= {"keypoints": np.stack([e.keypoints for e in evidence.examples])} if evidence.examples else {}
+    arrays |= {"patches": np.stack(list(evidence.patches.values()))} if evidence.patches else {}
     arrays |= {f"run.{name}": content for name, content in (pack_run(backbone) if with_run else {}).items()}
     fields = {
         "written_by": __version__,
@@ -40,12 +44,16 @@ def pack(fitted: Fitted, with_run: bool = True) -> tuple[str, Arrays]:
                 "name": e.name,
                 "digest": e.digest,
                 "copies": min(map(len, e.features.values())),
+                "picked": e.is_picked,
             }
             for e in evidence.examples
         ],
         "named_classes": list(evidence.names),
         "named_feature": evidence.named_feature,
         "unlabelled": list(evidence.unlabelled),
+        "conditions": asdict(evidence.conditions) | {"shares": list(evidence.conditions.shares.items())},
+        "good_parts": list(evidence.patches),
+        "patch_image_size": evidence.patch_image_size,
         "fit": flatten(fitted.fit, "fit", arrays),
     }
     return json.dumps(fields), arrays
@@ -64,9 +72,10 @@ def unpack(version: int, text: str, arrays: Arrays, placement: Placement) -> Fit
     if version == 1:
         fit = format_1.fitted_state(evidence, scoring, _part("head.", arrays))
     else:
-        labels = evidence.numbered(fields["fit"]["classes"])
+        ordered, _ = evidence.in_order_of_content()
+        labels = ordered.numbered(fields["fit"]["classes"])
         fit = rebuild(
-            fields["fit"], arrays, TokenScorer=lambda head: scoring.scorer(head, evidence.examples, labels)
+            fields["fit"], arrays, TokenScorer=lambda head: scoring.scorer(head, ordered.examples, labels)
         )
     return Fitted(
         model, evidence, fit, math.inf if fields["unknown_above"] is None else fields["unknown_above"]
@@ -85,11 +94,22 @@ def _settings(fields: dict[str, Any]) -> Settings:
 def _evidence(fields: dict[str, Any], arrays: Arrays) -> Evidence:
     listed, digests = fields["examples"], fields["unlabelled"]
     features = _split(_part("examples.", arrays), [about["copies"] for about in listed])
+    # Formats 1 and 2 lack the keypoints, the conditions and the patches.
+    keypoints, conditions = (
+        arrays.get("keypoints", [NO_KEYPOINTS] * len(listed)),
+        fields.get("conditions", {}),
+    )
     return Evidence(
-        [Example(e["label"], e["name"], e["digest"], own) for e, own in zip(listed, features, strict=True)],
+        [
+            Example(e["label"], e["name"], e["digest"], own, (), points, e.get("picked", False))
+            for e, own, points in zip(listed, features, keypoints, strict=True)
+        ],
         dict(zip(fields["named_classes"], arrays.get("names", ()), strict=True)),
         fields["named_feature"],
         dict(zip(digests, _split(_part("unlabelled.", arrays), [1] * len(digests)), strict=True)),
+        Conditions(**conditions | {"shares": dict(conditions.get("shares", ()))}),
+        dict(zip(fields.get("good_parts", ()), arrays.get("patches", ()), strict=True)),
+        fields.get("patch_image_size", 0),
     )
 
 

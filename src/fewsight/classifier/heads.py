@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from fewsight.classifier.calibration import softmax
+from fewsight.classifier.calibration import sigmoid, softmax
 from fewsight.classifier.example_space import ExampleSpace
 from fewsight.features import stacked
+from fewsight.features.keypoints import KEYPOINTS
+from fewsight.features.patches import PATCHES
 from fewsight.methods.descriptors import Features, normalised
 from fewsight.methods.linear import LinearScorer
 
-Images = Sequence[Mapping[str, np.ndarray]]  # each image's features
+ImageFeatures = Sequence[Mapping[str, np.ndarray]]  # one mapping for each image
 
 
 @dataclass(frozen=True)
@@ -49,7 +51,7 @@ class NameHead:
         cosines = self.cosines(values)
         best = xp.amax(cosines, 1)
         odds = self.telling_per_cosine * best + self.telling_per_margin * (best - cosines.mean(1))
-        telling = _sigmoid(odds + self.telling_bias, xp)[:, None]
+        telling = sigmoid(odds + self.telling_bias, xp)[:, None]
         shares = telling * softmax(self.inverse_temperature * cosines, xp) + (1 - telling) / cosines.shape[1]
         return shares, (self.usual_cosine - best) / (self.usual_cosine - self.lowest_cosine)
 
@@ -74,7 +76,7 @@ class MixedHead:
         excess = xp.amax(cosines - self.examples_cosines, 1)
         margin = xp.amax(cosines, 1) - xp.amax(self.shown_cosines(values), 1)
         odds = self.bias + self.per_novelty * novelty + self.per_excess * excess + self.per_margin * margin
-        share = _sigmoid(odds, xp)
+        share = sigmoid(odds, xp)
         shares = xp.concatenate([(1 - share[:, None]) * shown, share[:, None] * unshown], 1)
         return shares, (1 - share) * novelty + share * name_novelty
 
@@ -101,13 +103,13 @@ class Cascade:
             weight * careful[1] + (1 - weight) * quick[1],
         )
 
-    def passes_on(self, images: Images) -> np.ndarray:
+    def passes_on(self, images: ImageFeatures) -> np.ndarray:
         """Tell which images need every backbone's features."""
         if self.quick is None:
             return np.ones(len(images), bool)
         return margin(self.quick.probabilities(_values(images, first_only=True))) < self.pass_on_below
 
-    def answer(self, images: Images) -> tuple[np.ndarray, np.ndarray]:
+    def answer(self, images: ImageFeatures) -> tuple[np.ndarray, np.ndarray]:
         """Answer for images that have all their features only if they are passed on."""
         if self.quick is None:
             return self.careful(_values(images))
@@ -136,9 +138,6 @@ def margin(probabilities: Any, xp: Any = np) -> Any:
     return (best - xp.amax(probabilities * is_lower, 1)) * (is_lower.sum(1) == probabilities.shape[1] - 1)
 
 
-def _values(images: Images, first_only: bool = False) -> Features:
-    return normalised(stacked(images, (name for name in images[0] if not (first_only and "/" in name))))
-
-
-def _sigmoid(odds: Any, xp: Any) -> Any:
-    return (1 + xp.tanh(odds / 2)) / 2
+def _values(images: ImageFeatures, first_only: bool = False) -> Features:
+    names = (name for name in images[0] if name not in (PATCHES, KEYPOINTS))
+    return normalised(stacked(images, (name for name in names if not (first_only and "/" in name))))

@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple, Self
 
+import numpy as np
+
 from fewsight.classifier.examples import Evidence
-from fewsight.classifier.fitting import Fit, fit
+from fewsight.classifier.fit import Fit
+from fewsight.classifier.fitting import fit, teach
 from fewsight.classifier.scoring import RidgeScoring, Scoring, TokenScoring
-from fewsight.classifier.tuning import BY_BACKBONE_COUNT, ONE_BACKBONE
+from fewsight.classifier.tuning import BY_BACKBONE_COUNT, ONE_BACKBONE, Tuning
 from fewsight.encoder import DEFAULT_BACKBONE, Backbone, Hardware, choose_hardware, find_backbone
 from fewsight.errors import FewsightError, listing
 from fewsight.features import Embedder, Extractor, FeatureSpec
@@ -80,9 +83,35 @@ class Model:
     def has_quick_head(self) -> bool:
         return len(self.embedder.extractors) > 1 and find_preset(self.preset).has_quick_head
 
-    def fit(self, evidence: Evidence) -> Fit:
+    @property
+    def patch_image_size(self) -> int:
+        """Choose the image size at which to look for defects."""
+        first = self.embedder.extractors[0]
+        return (
+            find_preset(self.preset).defect_size if first.backbone.sha256 in HASHES.values() else first.size
+        )
+
+    @property
+    def tuning(self) -> Tuning:
         tuning = BY_BACKBONE_COUNT[len(self.embedder.extractors)]
-        return fit(evidence, self.scoring, tuning, ONE_BACKBONE if self.has_quick_head else None)
+        if isinstance(self.scoring, TokenScoring):  # the rule of separation was fitted to ridge's scores
+            return replace(tuning, calibration=replace(tuning.calibration, separation=None))
+        return tuning
+
+    def fit(self, evidence: Evidence) -> Fit:
+        ordered, rows = evidence.in_order_of_content()
+        quick_tuning = ONE_BACKBONE if self.has_quick_head else None
+        return fit(ordered, self.scoring, self.tuning, quick_tuning).reordered(np.argsort(rows))
+
+    def teach(self, fitted: Fit, evidence: Evidence, quick: bool = True) -> Fit:
+        """Fit anew for other unlabelled images, keeping the careful head. quick: with a quick head."""
+        ordered, rows = evidence.in_order_of_content()
+        quick_tuning = ONE_BACKBONE if quick and self.has_quick_head else None
+        return teach(fitted.reordered(rows), ordered, self.tuning, quick_tuning).reordered(np.argsort(rows))
+
+    def knowing(self, features: Mapping[str, Mapping[str, np.ndarray]]) -> Self:
+        """Give a model that does not encode these pictures again, given their features by digest."""
+        return replace(self, embedder=replace(self.embedder, known=features))
 
     def check_room(self, examples: int) -> None:
         check_example_count(self.name, self.method, examples)

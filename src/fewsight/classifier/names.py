@@ -44,9 +44,12 @@ def name_prior(blend: Blend, cosines: LinearScorer, tuning: NameTuning) -> tuple
     across_classes = {name: w - w.mean(1, keepdims=True) for name, w in cosines.weights.items()}
     centred = LinearScorer(across_classes, cosines.intercept)
     suggested, targets, ridge = centred(blend.values), blend.targets, blend.ridge  # (S, C, N)
-    examples, _, classes = targets.shape
-    unexplained = ridge.residuals(suggested)
-    noise = tuning.caution * np.vdot(ridge.residuals(targets), targets) / (examples * max(classes - 1, 1))
+    sample_weight, freedom = (
+        blend.groups.weights[:, None, None],
+        len(blend.groups) * max(targets.shape[2] - 1, 1),
+    )
+    unexplained = sample_weight * ridge.residuals(suggested)
+    noise = tuning.caution * np.vdot(sample_weight * ridge.residuals(targets), targets) / freedom
 
     weights = np.linspace(0, tuning.usual_weight + 4.5 * tuning.weight_deviation, 29)
     chances = np.exp(-0.5 * ((weights - tuning.usual_weight) / tuning.weight_deviation) ** 2)

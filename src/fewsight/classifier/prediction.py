@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from fewsight.classifier.examples import Label
+Label = str | int | float
 
 COLUMNS = ("path", "label", "confidence", "novelty", "unknown", "error")
+DEFECT = "defect"  # a further column, where a classifier looks for defects
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,14 +18,17 @@ class Prediction:
     novelty: float | None = None
     unknown: bool | None = None
     error: str | None = None
+    defect: float | None = None  # the chance of any defect, where the classifier looks for defects
     runners_up: tuple[tuple[Label, float], ...] = ()  # the next labels and their confidences, if asked for
 
     def as_dict(self) -> dict[str, object]:
         """Return the row that `fewsight predict` writes."""
-        values = [getattr(self, name) for name in COLUMNS]
+        defects = self.defect is not None
+        values = [getattr(self, name) for name in columns(top=1, defects=defects)]
         values += [value for pair in self.runners_up for value in pair]
-        return dict(zip(columns(top=1 + len(self.runners_up)), values, strict=True))
+        return dict(zip(columns(1 + len(self.runners_up), defects), values, strict=True))
 
 
-def columns(top: int) -> list[str]:
-    return [*COLUMNS, *(f"{name}_{rank}" for rank in range(2, top + 1) for name in ("label", "confidence"))]
+def columns(top: int, defects: bool = False) -> list[str]:
+    ranked = (f"{name}_{rank}" for rank in range(2, top + 1) for name in ("label", "confidence"))
+    return [*COLUMNS, *[DEFECT] * defects, *ranked]

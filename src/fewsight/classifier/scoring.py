@@ -11,8 +11,8 @@ from fewsight.classifier.examples import Example
 from fewsight.features import stacked
 from fewsight.features.embedder import COPIES, IMAGES_AT_ONCE
 from fewsight.methods import Scorer
-from fewsight.methods.auto import Blend
 from fewsight.methods.descriptors import Features, normalised
+from fewsight.methods.groups import Groups
 from fewsight.methods.linear import LinearScorer
 from fewsight.streams import batched
 
@@ -30,9 +30,16 @@ class Scoring(Protocol):
         """Tell how many copies of each example to encode, the original included."""
 
     def fit(
-        self, examples: Sequence[Example], labels: np.ndarray, blend: Blend, prior: LinearScorer | None
+        self,
+        examples: Sequence[Example],
+        labels: np.ndarray,
+        groups: Groups,
+        by_ridge: tuple[LinearScorer, np.ndarray],
     ) -> tuple[FittedScorer, np.ndarray]:
-        """Fit the scorer, and give each example's scores from a fit that lacks it, as (S, N)."""
+        """Fit the scorer, and give each example's scores from a fit that lacks its group, as (S, N).
+
+        by_ridge: the same two things from ridge regression, which novelty needs in any case.
+        """
 
     def maps(self, scorer: Any, members: Sequence[Example], image: Features) -> dict[str, np.ndarray]:
         """Give, by title, what the method looks at when it compares an image with one class's examples."""
@@ -46,9 +53,13 @@ class RidgeScoring:
         return self.copies
 
     def fit(
-        self, examples: Sequence[Example], labels: np.ndarray, blend: Blend, prior: LinearScorer | None
+        self,
+        examples: Sequence[Example],
+        labels: np.ndarray,
+        groups: Groups,
+        by_ridge: tuple[LinearScorer, np.ndarray],
     ) -> tuple[FittedScorer, np.ndarray]:
-        return blend.fit(prior)
+        return by_ridge
 
     def maps(self, scorer: Any, members: Sequence[Example], image: Features) -> dict[str, np.ndarray]:
         return {}
@@ -78,7 +89,11 @@ class TokenScoring:
         return len(COPIES) if self.adapts and class_size == 1 else 1
 
     def fit(
-        self, examples: Sequence[Example], labels: np.ndarray, blend: Blend, prior: LinearScorer | None
+        self,
+        examples: Sequence[Example],
+        labels: np.ndarray,
+        groups: Groups,
+        by_ridge: tuple[LinearScorer, np.ndarray],
     ) -> tuple[FittedScorer, np.ndarray]:
         """Fit the scorer, and score a fifth of the examples at a time from the others.
 
@@ -86,8 +101,11 @@ class TokenScoring:
         before adapting, and are only brought to the adapted head's scale.
         """
         scorer, tokens = self.scorer(self.saved_head, examples, labels), self._tokens(examples)
-        is_checkable = np.bincount(labels)[labels] > 1
-        held_out, folds = np.zeros((len(labels), labels.max() + 1)), _place_in_class(labels) % FOLDS
+        is_checkable, held_out = (
+            groups.count_by(labels)[labels] > 1,
+            np.zeros((len(labels), labels.max() + 1)),
+        )
+        folds = _place_in_class(labels[groups.firsts])[groups.numbers] % FOLDS
         for fold in np.unique(folds[is_checkable]):
             is_out = (folds == fold) & is_checkable
             score = self.method.fit(tokens[~is_out], labels[~is_out])

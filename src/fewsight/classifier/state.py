@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from fewsight.classifier.defects import DefectHead
 from fewsight.classifier.example_space import ExampleSpace
-from fewsight.classifier.fitting import Fit
+from fewsight.classifier.fit import Fit
 from fewsight.classifier.heads import Cascade, ExampleHead, MixedHead, NameHead
 from fewsight.methods.linear import FeatureMap, LinearScorer
 from fewsight.methods.ridge import Uncertainty
@@ -19,6 +20,7 @@ FITTED_TYPES = (
     ExampleHead,
     NameHead,
     MixedHead,
+    DefectHead,
     ExampleSpace,
     FeatureMap,
     LinearScorer,

@@ -11,6 +11,21 @@ from fewsight.methods.auto import BlendTuning, mixture
 
 
 @dataclass(frozen=True)
+class SeparationTuning:
+    """The inverse temperature that held-out scores suggest, as in linear discriminant analysis.
+
+    It grows with the margin of the right class, and falls with the scores' deviation.
+    """
+
+    usual: float = 2.41
+    per_class: float = -1.32  # in its logarithm, divided by the number of classes
+    margin_power: float = 0.58
+    deviation_power: float = -1.08
+    prior_examples: float = 1.15  # how many examples the prior counts for beside it
+    width: float = 0.15  # the deviation of its logarithm
+
+
+@dataclass(frozen=True)
 class CalibrationTuning:
     """The prior on the inverse temperature, for scores in units of the examples' own margin."""
 
@@ -21,6 +36,7 @@ class CalibrationTuning:
     alike_spread: float
     width: float  # the deviation of its logarithm
     adapted_power: float  # adapting a head widens the examples' own margin a little more than other images'
+    separation: SeparationTuning | None = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +62,7 @@ class NameTuning:
     usual_weight: float = 0.05
     weight_deviation: float = 0.0375
     caution: float = 0.4  # the larger, the more examples it takes to move the weight from its prior
+    claim_per_cosine: float = 0.045  # in novelty, as far as the names are trusted
     # For classes that have no examples:
     inverse_temperature: float = 1.37
     # The log odds that the names tell the classes apart, from the best cosine and its margin over the mean.
@@ -72,18 +89,77 @@ class QuickTuning:
 
 
 @dataclass(frozen=True)
+class CopyTuning:
+    """What makes two pictures near copies."""
+
+    least_cosine: float = 0.93  # between the descriptors of two keypoints that match
+    fewest_keypoints: float = 8  # that match, and that one affine map carries over
+    least_share: float = 0.2  # of the keypoints
+    nearness: float = 0.2  # or else: their squared distance, as a share of the usual one in their class
+
+
+@dataclass(frozen=True)
+class ShareTuning:
+    """How the classes' shares are estimated from unlabelled images."""
+
+    prior_images: float = 0.25  # of each class
+    floor: float = 0.02  # of an even share, which every class keeps
+    # The gain in log likelihood for each image, over even shares, that a head's own bias can give.
+    # The estimate counts in full from twice this gain.
+    usual_gain: float = 0.09
+    emphasis: float = (
+        1.2  # a power of the shares. The head's mistakes make them look more even than they are.
+    )
+
+
+@dataclass(frozen=True)
+class DefectTuning:
+    """Scores here are logarithms of patch distances."""
+
+    blur: float = 0.5  # in patches
+    worst_share: float = 0.007  # of the patches, which make an image's score
+    usual_deviation: float = 0.18  # of good parts' scores
+    prior_parts: float = 4  # how many parts the usual deviation counts for
+    # Good parts' mean score, against the score of a picture's patches among themselves:
+    lone_excess: float = 0.55  # it is this much higher where there is one example
+    floor_below: float = 0.2  # and it is never more than this much lower
+    usual_odds: float = 3.5  # the log odds against a defect at that mean
+    whole_image_weight: float = 0.4
+
+
+@dataclass(frozen=True)
+class SuggestionTuning:
+    neighbours: float = 6  # of each image in the graph
+    reach: float = 0.8  # how much of a label spreads on at each step
+    spread_share: float = 0.6  # of the kernel. The rest is the images' direct likeness.
+    levelling: float = 0.5  # at 1, every image is equally far from the centre
+    noise: float = 0.2  # of a label, as a share of the images' variance
+    floor: float = 0.1  # the doubt that every image has
+
+
+@dataclass(frozen=True)
 class Tuning:
     blend: BlendTuning
     calibration: CalibrationTuning
     novelty: NoveltyTuning
     names: NameTuning = NameTuning()
     quick: QuickTuning = QuickTuning()
+    copies: CopyTuning | None = CopyTuning()
+    shares: ShareTuning = ShareTuning()
+    defects: DefectTuning = DefectTuning()
+    suggestions: SuggestionTuning = SuggestionTuning()
 
 
 ONE_BACKBONE = Tuning(
     auto.ONE_BACKBONE,
     CalibrationTuning(
-        usual=4.2, classes_power=0.48, alike_power=1.43, alike_spread=0.3, width=0.6, adapted_power=0.85
+        usual=4.2,
+        classes_power=0.48,
+        alike_power=1.43,
+        alike_spread=0.3,
+        width=0.6,
+        adapted_power=0.85,
+        separation=SeparationTuning(),
     ),
     NoveltyTuning(
         distance_weight=1.2,

@@ -20,6 +20,9 @@ def evaluate(
         Path | None, Argument(help="Class folders or a CSV to test on. Default: each example in turn.")
     ] = None,
     report: Annotated[Path | None, Option(help="Also write an .html page with the pictures.")] = None,
+    json_file: Annotated[
+        Path | None, Option("--json", help="Also write the figures to a .json file.")
+    ] = None,
     examples: Examples = None,
     *,
     settings: Keywords,
@@ -27,7 +30,7 @@ def evaluate(
     """Measure accuracy and calibration, and find confused classes and doubtful examples."""
     from fewsight.commands.evaluate import evaluate_files
 
-    if evaluate_files(source, labelled, settings, report, examples):
+    if evaluate_files(source, labelled, settings, report, json_file, examples):
         raise Exit(1)
 
 
@@ -51,15 +54,23 @@ def explain(
 
 @takes_settings
 def suggest(
-    source: options.Source,
-    images: options.Images,
+    paths: Annotated[
+        list[Path],
+        Argument(
+            metavar="[SOURCE]... IMAGES...",
+            help="The folder of unlabelled images. Before it, any examples and earlier rounds' CSV files.",
+        ),
+    ],
     output: options.RowsFile = None,
     count: Annotated[int, Option("--count", "-n", min=1, help="How many to suggest.")] = 20,
+    sheet: Annotated[
+        Path | None, Option(help="Also draw the suggested images, as a .png or .jpg file.")
+    ] = None,
     *,
     settings: Keywords,
 ) -> None:
-    """Rank unlabelled images by how much a label would help."""
+    """Pick the images whose labels would help most. It needs no examples to start."""
     from fewsight.commands.suggest import suggest_files
 
-    if suggest_files(source, images, settings, output, count):
+    if suggest_files(paths, settings, output, count, sheet):
         raise Exit(1)

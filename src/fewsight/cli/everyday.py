@@ -7,7 +7,7 @@ from typer import Argument, Exit, Option, echo
 
 from fewsight.cli import options
 from fewsight.cli.settings import Keywords, takes_settings
-from fewsight.errors import FewsightError, check_name, class_listing
+from fewsight.errors import FewsightError, check_name
 from fewsight.progress import say
 
 
@@ -30,6 +30,7 @@ def predict(
 ) -> None:
     """Label images from a few examples of each class, or from the classes' names."""
     from fewsight.commands.predict import label_files, label_here
+    from fewsight.commands.summary import tally_summary
 
     runner: Any = label_here
     if cluster is not None:
@@ -40,9 +41,7 @@ def predict(
         raise FewsightError("--workers needs --cluster. Without a cluster, every core is used already.")
     output, sort_into = output and output.expanduser(), sort_into and sort_into.expanduser()
     tally = label_files(source, images, settings, output, sort_into, top, runner)
-    counts = [f"{count} {label}" for label, count in tally.labels.most_common() if label is not None]
-    parts = [class_listing(counts), f"{tally.labels[None]} unknown" * bool(tally.labels[None])]
-    say(f"Labelled {tally.labels.total()}: {'; '.join(filter(None, parts)) or 'none'}.")
+    say(tally_summary(tally, output))
     if tally.unreadable:
         say(f"Unreadable: {tally.unreadable}.")
         raise Exit(1)
@@ -55,7 +54,8 @@ def fit(
     unlabelled: Annotated[
         list[Path] | None,
         Option(
-            metavar="FOLDER", help="Images like those to come. Learning from them makes labelling faster."
+            metavar="FOLDER",
+            help="Images like those to come. They make labelling faster, and show how common each class is.",
         ),
     ] = None,
     *,

@@ -19,13 +19,13 @@ def export(
     settings: Keywords,
 ) -> None:
     """Write one ONNX file, from pixels to probabilities and novelty."""
-    from fewsight.commands.sources import open_sources
+    from fewsight.commands.sources import for_keeping, open_sources
     from fewsight.export import export_onnx
     from fewsight.export.checks import check_request
 
     source, output = source.expanduser(), output.expanduser()
     check_request(source, settings, output)
-    classifier = open_sources([source], settings, exclude=[output])
+    classifier = open_sources([source], for_keeping([source], settings), exclude=[output])
     export_onnx(classifier, output)
     classes = class_listing(classifier.classes_.tolist())
     say(f"Saved {output} ({output.stat().st_size / 1e6:,.1f} MB): {classes}.")

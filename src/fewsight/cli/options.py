@@ -13,7 +13,8 @@ from fewsight.methods.registry import DEFAULT_METHOD, METHODS
 METHOD_NAMES = ", ".join(name + " (the default)" * (name == DEFAULT_METHOD) for name in METHODS)
 
 SOURCE_HELP = (
-    "A folder of class folders, a CSV of path,label, a .txt file of class names, or a saved classifier."
+    "A folder of class folders or of good parts, a CSV of path,label, a .txt file of class names, "
+    "or a saved classifier."
 )
 
 Source = Annotated[Path, Argument(help=SOURCE_HELP)]
@@ -84,6 +85,15 @@ def parse_assignment(text: str) -> tuple[str, str]:
 
 def parse_options(assignments: list[str] | None) -> dict[str, Any]:
     return {name: parse_value(value) for name, value in map(parse_assignment, assignments or [])}
+
+
+def parse_shares(assignments: list[str] | None) -> dict[str, Any]:
+    """Parse each CLASS=SHARE. A class's name may itself hold an equals sign."""
+    if wrong := [text for text in assignments or [] if "=" not in text]:
+        raise FewsightError(f"Expected CLASS=SHARE, such as good=0.9, not '{wrong[0]}'.")
+    return {
+        name: parse_value(share) for name, _, share in (text.rpartition("=") for text in assignments or [])
+    }
 
 
 def parse_list(text: str) -> list[Any]:

@@ -17,6 +17,20 @@ _OPTIONS: dict[str, Any] = {
         float | None,
         Option(metavar="NOVELTY", help="Call an image unknown above this novelty. Default: 1. inf: never."),
     ],
+    "share": Annotated[
+        list[str] | None,
+        Option(
+            metavar="CLASS=SHARE",
+            help="How common a class is, such as good=0.9. It changes confidence, not labels.",
+        ),
+    ],
+    "good": Annotated[
+        str | None, Option(metavar="CLASS", help="The class of good parts. Adds the chance of any defect.")
+    ],
+    "false_alarms": Annotated[
+        float | None,
+        Option(metavar="SHARE", help="The share of good parts that may be flagged. Default: 0.05."),
+    ],
     "method": options.Method,
     "method_options": options.MethodOptions,
     "backbone": Annotated[
@@ -41,6 +55,7 @@ def takes_settings(command: Callable[..., None]) -> Callable[..., None]:
     def run(**arguments: Any) -> None:
         shared = {name: arguments.pop(name) for name in _OPTIONS}
         shared["options"] = options.parse_options(shared.pop("method_options"))
+        shared["shares"] = options.parse_shares(shared.pop("share"))
         shared["cache"] = False if shared.pop("no_cache") else None
         shared["backbone"] = shared["backbone"] or None
         command(**arguments, settings=options.given(**shared))

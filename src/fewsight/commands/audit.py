@@ -1,6 +1,5 @@
 """Write a sample of predictions to check, and print the figures that its answers give."""
 
-import json
 import shlex
 import sys
 from collections.abc import Iterator, Sequence
@@ -16,7 +15,6 @@ from fewsight.errors import FewsightError, listing, warn
 from fewsight.images.checked_rows import GUESS
 from fewsight.images.class_names import NONE_OF_THESE, means_no_class
 from fewsight.progress import printable, say
-from fewsight.storage import atomic_write
 
 # `label` is left empty: with the guess in it, an unchecked row would pass for a checked one.
 COLUMNS = ("path", "label", GUESS)
@@ -48,10 +46,8 @@ def write_sample(labels: Path, checks: Sequence[Path], count: int, output: Path 
 
 def print_figures(labels: Path, checks: Sequence[Path], accept: float, json_file: Path | None) -> None:
     """Print what the answers show, and write it as JSON too."""
-    if json_file and (json_file.suffix.lower() != ".json" or json_file.is_dir()):
-        raise FewsightError(f"--json must name a .json file, not {json_file}.")
-    if json_file and json_file.exists() and any(map(json_file.samefile, [labels, *checks])):
-        raise FewsightError(f"{json_file} is also an input. Choose another file for --json.")
+    if json_file:
+        writers.check_json_output(json_file, [labels, *checks])
     audit, _, listed = _open(labels, checks)
     answers = {position: answer for position, answer in listed.items() if answer is not None}
     if not answers:
@@ -62,8 +58,7 @@ def print_figures(labels: Path, checks: Sequence[Path], accept: float, json_file
     ]:
         warn(f"These answers are classes that were never predicted. Check their spelling: {listing(others)}.")
     if json_file:
-        with atomic_write(json_file) as partial:
-            partial.write_text(json.dumps(result.as_dict(), indent=2) + "\n", encoding="utf-8")
+        writers.write_json(result.as_dict(), json_file)
     sys.stdout.write(printable(summary(result)) + "\n")
     if result.more_checks and not result.skipped:
         more = ["fewsight", "audit", labels, *checks, "-n", result.more_checks, "-o"]

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fewsight.commands.predict import listed_images
 from fewsight.commands.sources import open_for
 from fewsight.errors import FewsightError, warn
@@ -39,5 +41,10 @@ def explain_files(
         with atomic_write(target, keep_earlier=True) as partial:
             (folder / OUTPUT_MARKER).touch()  # so that these are never read back as input
             partial.write_bytes(as_png(figure))
+        if explanation.defect_map is not None:
+            with atomic_write(
+                with_number(folder / f"{stem}.map.csv", names[stem.casefold()]), keep_earlier=True
+            ) as partial:
+                np.savetxt(partial, explanation.defect_map, "%.3f", ",")
         say(f"{path}: {caption(explanation)}. See {target}")
     return unreadable

@@ -6,7 +6,7 @@ from typing import Any
 
 from fewsight.classifier.saved import check_destination, updating
 from fewsight.commands.predict import listed_images
-from fewsight.commands.sources import open_sources
+from fewsight.commands.sources import for_keeping, open_sources
 from fewsight.commands.summary import short_summary
 from fewsight.errors import class_listing
 from fewsight.progress import say
@@ -19,7 +19,7 @@ def fit_files(
     check_destination(output)
     paths = listed_images(unlabelled, []) if unlabelled else []
     with updating(output):
-        classifier = open_sources(sources, settings)
+        classifier = open_sources(sources, for_keeping(sources, settings))
         if paths:
             classifier.teach(paths)
         classifier.save(output, keep_earlier=output.resolve() not in [source.resolve() for source in sources])

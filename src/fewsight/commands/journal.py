@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 
 from fewsight.classifier.classifier import Classifier
 from fewsight.classifier.formats import pack
-from fewsight.classifier.prediction import COLUMNS, Prediction
+from fewsight.classifier.prediction import COLUMNS, DEFECT, Prediction
 from fewsight.classifier.saved import checksum_of
 from fewsight.errors import FewsightError
 from fewsight.progress import say
@@ -143,6 +143,6 @@ def _key(job: bytes, path: str) -> bytes:
 
 
 def _prediction(row: dict[str, Any]) -> Prediction:
-    fields = {name: row.pop(name) for name in COLUMNS}
+    fields = {name: row.pop(name) for name in (*COLUMNS, DEFECT) if name in row}
     _, *ranked = row.values()  # the key, then labels and confidences by turns
     return Prediction(**fields, runners_up=tuple(zip(ranked[::2], ranked[1::2], strict=True)))

@@ -1,14 +1,14 @@
 """The main job: label files and folders, and write down the answers."""
 
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from fewsight.classifier.classifier import Classifier
-from fewsight.classifier.prediction import Prediction, columns
+from fewsight.classifier.prediction import DEFECT, Prediction, columns
 from fewsight.commands import writers
 from fewsight.commands.journal import Journal, open_journal
 from fewsight.commands.sorting import Sorter
@@ -23,6 +23,7 @@ Runner = Callable[[Classifier, Sequence[str], int], Predictions]  # one for each
 
 class Tally(NamedTuple):
     labels: Counter[object]  # None counts the unknown images
+    expected_right: Mapping[object, float]  # by label, the sum of the confidences
     unreadable: int  # examples included
 
 
@@ -58,7 +59,9 @@ def label_files(
     paths = listed_images(inputs, outputs)
     classifier = open_for(paths, source, settings, outputs)
     top = min(top, len(classifier.classes_))
+    names = columns(top, defects=classifier.fitted().good is not None)
     labels: Counter[object] = Counter()
+    expected_right: dict[object, float] = defaultdict(float)
 
     def labelled(pending: Sequence[str]) -> Predictions:
         with closing(runner(classifier, pending, top)) as predictions:
@@ -70,7 +73,8 @@ def label_files(
     def counted_and_sorted(predictions: Iterable[Prediction]) -> Iterator[Prediction]:
         for prediction, path in zip(predictions, paths, strict=True):
             if not prediction.error:
-                labels[None if prediction.unknown else prediction.label] += 1
+                labels[label := None if prediction.unknown else prediction.label] += 1
+                expected_right[label] += prediction.confidence or 0
                 if sorter:
                     sorter.copy(Path(path), prediction)
             yield prediction
@@ -79,11 +83,11 @@ def label_files(
         with open_journal(output, paths, classifier, top) as journal:
             _complete(journal, labelled, len(paths))
             finished = counted_and_sorted(track(journal.predictions(), "Writing", len(paths)))
-            writers.write_file(map(Prediction.as_dict, finished), output, columns(top))
+            writers.write_file(map(Prediction.as_dict, finished), output, names)
     else:
         try:
             with closing(labelled(paths)) as predictions:
-                _print(counted_and_sorted(predictions), classifier, top)
+                _print(counted_and_sorted(predictions), classifier, names)
         except BaseException:
             if sorter:
                 say(
@@ -96,7 +100,7 @@ def label_files(
             f"These have a copy under another class in {sort_into}, which is left there: {listing(left)}. "
             "To sort them afresh, use a new folder."
         )
-    return Tally(labels, len(paths) - labels.total() + len(classifier.skipped_))
+    return Tally(labels, expected_right, len(paths) - labels.total() + len(classifier.skipped_))
 
 
 def _complete(journal: Journal, labelled: Callable[[Sequence[str]], Predictions], total: int) -> None:
@@ -109,8 +113,8 @@ def _complete(journal: Journal, labelled: Callable[[Sequence[str]], Predictions]
             journal.record(predictions)
 
 
-def _print(predictions: Iterable[Prediction], classifier: Classifier, top: int) -> None:
+def _print(predictions: Iterable[Prediction], classifier: Classifier, names: list[str]) -> None:
     if sys.stdout.isatty():
-        writers.write_table(predictions, classifier.classes_.tolist())
+        writers.write_table(predictions, classifier.classes_.tolist(), DEFECT in names)
     else:
-        writers.write_csv(map(Prediction.as_dict, predictions), sys.stdout, columns(top))
+        writers.write_csv(map(Prediction.as_dict, predictions), sys.stdout, names)

@@ -7,12 +7,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fewsight.classifier.classifier import Classifier
+from fewsight.classifier.conditions import Conditions
 from fewsight.classifier.examples import Label
 from fewsight.classifier.names import as_words
 from fewsight.classifier.saved import is_saved_classifier
+from fewsight.encoder import choose_hardware
 from fewsight.errors import FewsightError, listing, warn
+from fewsight.features.presets import DEFAULT_PRESET, find_preset
 from fewsight.images import UnreadableImage, content_hash, known_as, read_examples
 from fewsight.images.class_names import as_number, check_tags, class_key, warn_of_respelling
+from fewsight.images.label_file import holds_picked_rows
 from fewsight.images.name_file import is_name_file, read_name_file
 
 
@@ -36,6 +40,19 @@ def open_for(
     return classifier if is_saved_classifier(source) else classifier.prepare_for(paths)
 
 
+def for_keeping(sources: Sequence[Path], settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Keep a preset from choosing int8 for a classifier that is to be saved or exported.
+
+    No other processor or runtime rounds the same way, so it would give other answers there.
+    """
+    if settings.get("precision", "auto") != "auto" or any(map(is_saved_classifier, sources)):
+        return settings
+    if not find_preset(settings.get("preset", DEFAULT_PRESET)).quantises:
+        return settings
+    precision = choose_hardware(settings.get("device", "auto"), "auto").precision
+    return {**settings, "precision": precision} if precision == "bfloat16" else settings
+
+
 def open_sources(
     sources: Sequence[Path],
     settings: Mapping[str, Any],
@@ -47,6 +64,10 @@ def open_sources(
     settings: those of the constructor's that the user gave. exclude: outputs, which are never read.
     pictures: a folder with the examples of a saved classifier.
     """
+    conditions = {name: settings[name] for name in vars(Conditions()) if name in settings}
+    if conditions and any(is_saved_classifier(source) or is_name_file(source) for source in sources):
+        others = {name: value for name, value in settings.items() if name not in conditions}
+        return open_sources(sources, others, exclude, pictures).expect(**conditions)
     name_files = [source for source in sources if not is_saved_classifier(source) and is_name_file(source)]
     descriptions = {name: text for file in name_files for name, text in read_name_file(file).items()}
     if len(name_files) == len(sources):
@@ -80,8 +101,14 @@ def _open_examples(
         listed = _agree_on_names(sources, listed, saved)
     if len(sources) - len(saved) > 1:
         listed = _not_overruled(listed, [_file_hash(image.path) for image in listed], {})
+    are_picked = [rank not in files and holds_picked_rows(source) for rank, source in enumerate(sources)]
+    picked = [image.path for image in listed if are_picked[image.rank]]
     if not saved:
-        return Classifier(**settings).fit([image.path for image in listed], [image.label for image in listed])
+        return (
+            Classifier(**settings)
+            .mark_picked(picked)
+            .fit([i.path for i in listed], [i.label for i in listed])
+        )
 
     classifier, *others = saved.values()
     _apply_settings(classifier, files[min(files)], settings)
@@ -97,7 +124,9 @@ def _open_examples(
     if pictures:
         classifier.locate(pictures)
     if listed:
-        classifier.add([image.path for image in listed], [image.label for image in listed])
+        classifier.mark_picked(picked).add(
+            [image.path for image in listed], [image.label for image in listed]
+        )
     return classifier
 
 

@@ -1,20 +1,71 @@
-"""An evaluation in words."""
+"""An evaluation, and the outcome of a job, in words."""
 
+import shlex
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 
+from fewsight.classifier.analysis.detection import Detection
 from fewsight.classifier.analysis.evaluation import Answer, Evaluation
-from fewsight.errors import listing
+from fewsight.classifier.analysis.measures import Share
+from fewsight.commands.predict import Tally
+from fewsight.errors import class_listing, listing
 
 MOST_LINES = 10  # in each list
 MOST_CLASSES_IN_A_MATRIX = 20
+DOUBTFUL_BELOW = 0.7  # a label's mean confidence
+
+
+def tally_summary(tally: Tally, output: Path | None) -> str:
+    """Say which labels were given, in words that do not pass for an estimate of the true counts."""
+    given = [(label, count) for label, count in tally.labels.most_common() if label is not None]
+    unknown = f"{tally.labels[None]} unknown" * bool(tally.labels[None])
+    parts = filter(None, [class_listing([f"{count} {label}" for label, count in given]), unknown])
+    lines = [f"Labelled {tally.labels.total()}: {'; '.join(parts) or 'none'}."]
+    doubtful = [
+        f"about {right:.0f} of the {count} labelled {label}"
+        for label, count in given
+        if count >= 5 and (right := tally.expected_right[label]) < DOUBTFUL_BELOW * count
+    ]
+    if doubtful:
+        lines.append(f"Expect only some to be right: {listing(doubtful, 4)}.")
+    if tally.labels.total() > 1:
+        command = (
+            shlex.join(["fewsight", "audit", str(output), "-o", "check.csv"])
+            if output
+            else "see `fewsight audit`."
+        )
+        lines.append(
+            f"These are counts of guesses. To estimate the true counts{':' if output else ','} {command}"
+        )
+    return "\n".join(lines)
 
 
 def headline(evaluation: Evaluation) -> str:
+    if detection := evaluation.detection:
+        return (
+            f"It flags {_share(detection.recall)} of {detection.faulty_parts} faulty parts, and "
+            f"{_share(detection.false_alarms)} of {detection.good_parts} good ones (with 95% intervals)."
+        )
+    return _accuracy(evaluation)
+
+
+def _accuracy(evaluation: Evaluation) -> str:
     if len(evaluation.classes) == 1:
-        return "With one class there is no accuracy to measure, only whether images are like it."
+        return (
+            "With one class there is no accuracy to measure. To see how well defects are found, test on a "
+            f"folder that has a class folder '{evaluation.classes[0]}' and others with faulty parts."
+        )
+    if evaluation.picked:
+        return (
+            f"Accuracy cannot be estimated from these examples: {evaluation.picked} were suggested or "
+            "corrected, so they are not typical. To measure it, label your images and run `fewsight audit`."
+        )
     if evaluation.accuracy is None:
-        return "Accuracy cannot be estimated with under two examples a class. Add more, or give test images."
+        return (
+            "Accuracy cannot be estimated with under two different pictures a class. Add more, give test "
+            "images, or label your images and run `fewsight audit`."
+        )
     value, low, high = evaluation.accuracy
     on = f"{len(evaluation.answers)} {'examples, each left out in turn' if evaluation.held_out else 'images'}"
     return f"Balanced accuracy {value:.0%} (95% interval {low:.0%} to {high:.0%}) on {on}."
@@ -22,11 +73,24 @@ def headline(evaluation: Evaluation) -> str:
 
 def remarks(evaluation: Evaluation) -> Iterator[str]:
     """Yield what a reader of the headline should know too."""
+    if evaluation.detection:
+        yield (
+            f"AUROC {evaluation.detection.auroc:.3f}: how often a faulty part scores above a good one. "
+            "1 is perfect, and 0.5 is chance."
+        )
+        if evaluation.accuracy:
+            yield _accuracy(evaluation)
+    if evaluation.accuracy:
+        yield "Balanced accuracy is the share of right labels, with every class counting the same."
+    if evaluation.accuracy and evaluation.held_out:
+        yield "It holds if the examples are typical of your images. `fewsight audit` measures on the images."
     yield from _untested(evaluation)
+    if evaluation.near_copies:
+        yield f"Near copies, counted together with the picture that they copy: {evaluation.near_copies}."
     if evaluation.examples_passed_over:
         yield f"Images left out, as they are also examples: {evaluation.examples_passed_over}."
     if evaluation.near_examples:
-        yield f"Near copies of examples, which flatter the result: {evaluation.near_examples}."
+        yield f"Images left out, as they are near copies of examples: {evaluation.near_examples}."
     if evaluation.unreadable:
         yield f"Images left out, as they cannot be read: {len(evaluation.unreadable)}."
     if answers := evaluation.answers:
@@ -42,7 +106,7 @@ def remarks(evaluation: Evaluation) -> Iterator[str]:
 
 def short_summary(evaluation: Evaluation) -> str:
     lines = [headline(evaluation), *_untested(evaluation)]
-    if evaluation.confused:
+    if evaluation.confused and not evaluation.picked:
         pairs = [f"{truth} as {guess} ({count})" for truth, guess, count in evaluation.confused[:3]]
         lines.append(f"Most confused: {', '.join(pairs)}.")
     if evaluation.suspects:
@@ -58,6 +122,8 @@ def short_summary(evaluation: Evaluation) -> str:
 
 def full_summary(evaluation: Evaluation) -> str:
     sections = [[headline(evaluation), *remarks(evaluation)]]
+    if evaluation.detection:
+        sections.append(_trade(evaluation.detection))
     if evaluation.accuracy:
         sections += [_classes(evaluation), _calibration(evaluation)]
     confused = [f"{count:4}  {truth} taken for {guess}" for truth, guess, count in evaluation.confused]
@@ -66,10 +132,13 @@ def full_summary(evaluation: Evaluation) -> str:
     strays = evaluation.strays if evaluation.held_out else []
     copies = [" = ".join(f"{p.name} ({p.label})" for p in group) for group in evaluation.duplicates]
     for heading, lines in (
-        ("Most confused", confused),
+        ("Most confused", [] if evaluation.picked else confused),
         (title, [_mistake(answer) for answer in answers]),
-        ("Unlike all the other examples", [f"{a.picture.name} (novelty {a.novelty:.1f})" for a in strays]),
-        ("Examples that look duplicated, which flatters the estimate", copies),
+        (
+            "Unlike all the other examples (novelty is 0 for a typical one, and 1 at the edge)",
+            [f"{a.picture.name} (novelty {a.novelty:.1f})" for a in strays],
+        ),
+        ("Examples that look duplicated", copies),
     ):
         if lines:
             more = [f"and {len(lines) - MOST_LINES} more"] * (len(lines) > MOST_LINES)
@@ -79,7 +148,7 @@ def full_summary(evaluation: Evaluation) -> str:
 
 def _untested(evaluation: Evaluation) -> Iterator[str]:
     if evaluation.accuracy and (untested := evaluation.untested):
-        cause = "with fewer than two examples" if evaluation.held_out else "with no image here"
+        cause = "with fewer than two different pictures" if evaluation.held_out else "with no image here"
         yield f"Not tested, {cause}: {listing(untested)}."
 
 
@@ -102,7 +171,21 @@ def _calibration(evaluation: Evaluation) -> list[str]:
         for b in evaluation.reliability
     ]
     heading = "  Confidence    Images  Expected  Right"
-    return [f"Calibration error {evaluation.calibration_error:.3f}:", heading, *rows]
+    return [
+        f"Calibration error {evaluation.calibration_error:.3f}, the mean gap between Expected and Right:",
+        heading,
+        *rows,
+    ]
+
+
+def _trade(detection: Detection) -> list[str]:
+    rows = [f"  {p.threshold:12.3g} {p.false_alarms:19.0%} {p.recall:21.0%}" for p in detection.trade]
+    heading = "  defect above  Good parts flagged  Faulty parts flagged"
+    return ["With other thresholds on the column `defect`, which is the chance of a defect:", heading, *rows]
+
+
+def _share(share: Share) -> str:
+    return f"{share.value:.0%} ({share.low:.0%} to {share.high:.0%})"
 
 
 def _mistake(answer: Answer) -> str:

@@ -41,7 +41,13 @@ def write_parquet(rows: Rows, path: Path, columns: Sequence[str]) -> None:
     import pyarrow as pa
     from pyarrow.parquet import ParquetWriter
 
-    types = {"confidence": "double", "novelty": "double", "benefit": "double", "unknown": "bool"}
+    types = {
+        "confidence": "double",
+        "novelty": "double",
+        "defect": "double",
+        "benefit": "double",
+        "unknown": "bool",
+    }
     schema = pa.schema({name: types.get(name.partition("_")[0], "string") for name in columns})
     texts = {field.name for field in schema if field.type == pa.string()}
     with path.open("wb") as file, ParquetWriter(file, schema) as writer:
@@ -63,6 +69,21 @@ def check_output(output: Path, inputs: Iterable[Path]) -> None:
         raise FewsightError(f"The output must be a .csv, .jsonl or .parquet file, not {output}.")
     if suffix == ".parquet":
         check_extra("Writing Parquet", "cluster", "pyarrow")
+    _check_is_no_input(output, inputs)
+
+
+def check_json_output(output: Path, inputs: Iterable[Path]) -> None:
+    if output.suffix.lower() != ".json" or output.is_dir():
+        raise FewsightError(f"--json must name a .json file, not {output}.")
+    _check_is_no_input(output, inputs)
+
+
+def write_json(figures: Mapping[str, object], output: Path) -> None:
+    with atomic_write(output, keep_earlier=True) as partial:
+        partial.write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
+
+
+def _check_is_no_input(output: Path, inputs: Iterable[Path]) -> None:
     if output.exists() and any(path.exists() and output.samefile(path) for path in inputs):
         raise FewsightError(f"{output} is also an input, so it is left as it is. Choose another output.")
 
@@ -78,21 +99,23 @@ def write_file(rows: Rows, output: Path, columns: Sequence[str]) -> None:
                 TEXT_WRITERS[suffix](rows, file, columns)
 
 
-def write_table(predictions: Iterable[Prediction], classes: Sequence[object]) -> None:
+def write_table(predictions: Iterable[Prediction], classes: Sequence[object], defects: bool) -> None:
     """Print rows for a terminal. The path comes last, so that columns line up whatever rows follow."""
     from rich.cells import cell_len, set_cell_size
 
     width = max(cell_len(printable(str(name))) for name in [*classes, "label"])
-    sys.stdout.write(f"{'label':{width}}  confidence  novelty          path\n")
+    sys.stdout.write(f"{'label':{width}}  confidence  {'defect  ' * defects}novelty          path\n")
     for prediction in predictions:
         label = set_cell_size(printable("-" if prediction.error else str(prediction.label)), width)
         confidence = "unreadable" if prediction.error else f"{prediction.confidence:.2f}"
         novelty = (
             "" if prediction.error else f"{prediction.novelty:7.2f} {'unknown' * bool(prediction.unknown)}"
         )
+        defect = "" if prediction.defect is None else f"{prediction.defect:.2f}"
         others = "".join(f"  (or {other}, {share:.2f})" for other, share in prediction.runners_up)
         sys.stdout.write(
-            f"{label}  {confidence:>10}  {novelty:15}  {printable(f'{prediction.path}{others}')}\n"
+            f"{label}  {confidence:>10}  {f'{defect:>6}  ' * defects}{novelty:15}  "
+            f"{printable(f'{prediction.path}{others}')}\n"
         )
 
 

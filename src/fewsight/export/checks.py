@@ -51,6 +51,14 @@ def check_method(name: str) -> None:
         raise FewsightError(f"{name} cannot be exported. These methods can: {others}.")
 
 
+def check_precision(precision: str) -> None:
+    if precision == "int8":
+        raise FewsightError(
+            "This classifier runs in int8, and an exported file would give other answers. Fit or load it "
+            'with --precision float32, or precision="float32" in Python.'
+        )
+
+
 def check_size(module: "nn.Module") -> None:
     needed = sum(weights.nbytes for weights in module.parameters())
     if needed > MOST_BYTES:

@@ -9,7 +9,13 @@ from fewsight import __version__
 from fewsight.classifier.classifier import Classifier
 from fewsight.classifier.fitted import Fitted
 from fewsight.classifier.model import Location
-from fewsight.export.checks import check_destination, check_libraries, check_method, check_size
+from fewsight.export.checks import (
+    check_destination,
+    check_libraries,
+    check_method,
+    check_precision,
+    check_size,
+)
 from fewsight.progress import working
 from fewsight.storage import atomic_write
 
@@ -20,6 +26,7 @@ def export_onnx(classifier: Classifier, path: Location) -> None:
     check_destination(destination)
     check_libraries()
     check_method(classifier.settings_.method)
+    check_precision(classifier.settings_.precision)
 
     from fewsight.export.pipeline import Pipeline
     from fewsight.export.tracing import trace
@@ -28,19 +35,20 @@ def export_onnx(classifier: Classifier, path: Location) -> None:
     check_size(pipeline)
     with atomic_write(destination, keep_earlier=True) as partial, partial.open("wb") as file:
         with working("Exporting to ONNX"):
-            model = trace(pipeline, fitted.model.preprocessing.size)
+            model = trace(pipeline)
         model.producer_name, model.producer_version = "fewsight", __version__
-        for key, value in _metadata(fitted).items():
+        for key, value in _metadata(fitted, pipeline.size).items():
             model.metadata_props.add(key=key, value=json.dumps(value))
         file.write(model.SerializeToString())
 
 
-def _metadata(fitted: Fitted) -> dict[str, object]:
+def _metadata(fitted: Fitted, size: int) -> dict[str, object]:
     settings, threshold = fitted.model.settings, fitted.unknown_above
     return {
         "classes": list(fitted.classes),
-        "preprocessing": asdict(settings.preprocessing) | {"resample": "bicubic"},
+        "preprocessing": asdict(settings.preprocessing) | {"size": size, "resample": "bicubic"},
         "unknown_above": threshold if threshold < math.inf else None,  # JSON has no infinity
+        "good": fitted.good,
         "method": settings.method,
         "options": settings.options,
         "backbone": settings.backbone,

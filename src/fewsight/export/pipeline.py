@@ -1,6 +1,7 @@
 """A fitted classifier as one float32 torch module, from pixels to answers."""
 
 import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from fewsight.encoder import Hardware
 from fewsight.encoder.graph import Graph
 from fewsight.encoder.vit import load_network
 from fewsight.features import Extractor
+from fewsight.features.patches import PATCHES
 from fewsight.methods.descriptors import Features, normalised
 
 
@@ -24,25 +26,45 @@ class Pipeline(nn.Module):
 
     def __init__(self, fitted: Fitted) -> None:
         super().__init__()
-        cascade, size = fitted.fit.cascade, fitted.model.preprocessing.size
-        scorer = cascade.example_head.scorer if cascade.example_head else None
+        answering = fitted
+        if len(fitted.classes) == 1 and (quick := fitted.quick()):  # no image would be passed on
+            answering = replace(quick, fit=replace(quick.fit, defects=fitted.fit.defects))
+        fit, extractors = answering.fit, (*answering.model.embedder.extractors, *fitted.patch_extractors)
+        self.size = max(fitted.model.preprocessing.size, *(each.size for each in extractors))
+        scorer = fit.cascade.example_head.scorer if fit.cascade.example_head else None
         self.tokens = _TokenScorer(scorer, fitted) if isinstance(scorer, TokenScorer) else None
         vit = self.tokens.method.vit if self.tokens else None  # or its last block would be stored twice
-        self.encoders = nn.ModuleList(_Encoder(each, size, vit) for each in fitted.model.embedder.extractors)
+        self.encoders = nn.ModuleList(
+            _Encoder(each, self.size, vit if each.size == extractors[0].size else None) for each in extractors
+        )
 
         arrays: dict[str, np.ndarray] = {}
-        flat = flatten(cascade, "cascade", arrays)
+        flat = flatten(fit.reordered(np.arange(0)), "fit", arrays)  # without what it holds on each example
         tensors = {key: _constant(array) for key, array in arrays.items()}
         self.constants = nn.ParameterList(tensors.values())
-        self.cascade = rebuild(flat, tensors, TokenScorer=lambda head: self.tokens)
+        self.fit = rebuild(flat, tensors, TokenScorer=lambda head: self.tokens)
         self.columns, self.unknown_above = fitted.columns.tolist(), fitted.unknown_above
+        # A program that takes the outputs by position gets three, unless there is more to say.
+        has_more = fit.shares is not None or bool(fit.defects)
+        self.outputs = [
+            "probabilities",
+            "novelty",
+            "unknown",
+            *["confidence"] * has_more,
+            *["defect"] * bool(fit.defects),
+        ]
         self.eval().requires_grad_(False)
 
-    def forward(self, pixels: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Turn (B, H, W, 3) uint8 into probabilities (B, N), novelty (B,) and unknown (B,)."""
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        """Turn (B, H, W, 3) uint8 into `outputs`: probabilities (B, N), and the others (B,)."""
         features = {name: value for encoder in self.encoders for name, value in encoder(pixels).items()}
-        probabilities, novelty = self.cascade(normalised(features, torch), torch)
-        return probabilities[:, self.columns], novelty, novelty > self.unknown_above
+        values = normalised(features, torch)
+        probabilities, novelty, confidences, defect = self.fit.answers(
+            *self.fit.cascade(values, torch), values.get(PATCHES), torch
+        )
+        confidence = confidences.gather(1, probabilities.argmax(1, keepdim=True))[:, 0]
+        outputs = probabilities[:, self.columns], novelty, novelty > self.unknown_above, confidence, defect
+        return outputs[: len(self.outputs)]
 
 
 class _Encoder(nn.Module):

@@ -11,11 +11,12 @@ import torch
 from fewsight.export.pipeline import Pipeline
 
 OPSET = 18
-OUTPUTS = ("probabilities", "novelty", "unknown")
 
 
-def trace(pipeline: Pipeline, size: int) -> onnx.ModelProto:
-    pixels = torch.zeros(2, size, size, 3, dtype=torch.uint8)  # a batch of one would be taken as fixed
+def trace(pipeline: Pipeline) -> onnx.ModelProto:
+    pixels = torch.zeros(
+        2, pipeline.size, pipeline.size, 3, dtype=torch.uint8
+    )  # a batch of one would be taken as fixed
     shapes = ({0: torch.export.Dim("batch")},)
     with _quiet(), torch.no_grad():
         # Only strict tracing follows `len(tensor)` without fixing the batch size.
@@ -23,7 +24,7 @@ def trace(pipeline: Pipeline, size: int) -> onnx.ModelProto:
         converted = torch.onnx.export(
             program,
             input_names=["pixels"],
-            output_names=OUTPUTS,
+            output_names=pipeline.outputs,
             dynamic_shapes=shapes,
             opset_version=OPSET,
             verbose=False,

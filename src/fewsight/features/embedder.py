@@ -1,10 +1,10 @@
 """Images to features by name, from one or several backbones, with each image decoded at most once."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from types import MappingProxyType
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -32,11 +32,25 @@ class Embedded(NamedTuple):
     file: HashedFile | None = None
 
 
+class FeatureSource(Protocol):
+    """Something that turns pixels of one size into named features."""
+
+    @property
+    def size(self) -> int: ...
+
+    def cache_key(self, preprocessing: Preprocessing) -> str | None:
+        """Hash all that decides the features, or give None if they are not to be kept."""
+
+    def run(self, pictures: Iterable[np.ndarray | None]) -> Iterator[dict[str, np.ndarray] | None]: ...
+
+
 @dataclass(frozen=True)
 class Embedder:
     extractors: tuple[Extractor, ...]  # the first is the quick one
     preprocessing: Preprocessing
     caches: bool
+    # By digest, all the features of some pictures that were encoded a moment ago, with or without a cache.
+    known: Mapping[str, Mapping[str, np.ndarray]] = field(default_factory=dict)
 
     @property
     def specs(self) -> tuple[FeatureSpec, ...]:
@@ -52,11 +66,14 @@ class Embedder:
         images: Iterable[ImageInput],
         copies: int = 1,
         needs_all: Callable[[list[Embedded]], Iterable[bool]] | None = None,
+        more: Sequence[FeatureSource] = (),
     ) -> Iterator[Embedded]:
         """Yield one result for each image, in order. A file that has been seen before is not decoded.
 
         needs_all: tells, from the first backbone's features, which images also need the others'.
+        more: further features, of the original alone.
         """
+        sizes = {source.size for source in (*self.extractors, *more)} - {self.preprocessing.size}
         with open_feature_cache(self.caches) as cache:
             stream: Iterator[Embedded] = (Embedded(_checked(i), file=cache.hashed(i)) for i in images)
             for extractor in self.extractors:
@@ -64,9 +81,16 @@ class Embedder:
                     asked = paired(stream, readable, batchwise(needs_all, IMAGES_AT_ONCE))
                 else:
                     asked = ((image, not image.error) for image in stream)
-                stream = self._extended(asked, extractor, copies, cache)
+                stream = self._extended(asked, extractor, copies, sorted(sizes), cache)
+            for source in more:
+                asked = ((image, not image.error) for image in stream)
+                stream = self._extended(asked, source, 1, sorted(sizes), cache)
             for image in stream:
                 yield Embedded(image.source, image.digest, dict(image.features), image.error)
+
+    def is_complete(self, image: Embedded) -> bool:
+        """Tell whether an image has every backbone's features."""
+        return all(extractor.names[0] in image.features for extractor in self.extractors)
 
     def embed_texts(self, texts: Sequence[str]) -> np.ndarray:
         """Embed texts as (T, D), for comparing with the pooled descriptor of `text_extractor`."""
@@ -83,47 +107,61 @@ class Embedder:
         return np.stack([found[text] for text in texts])
 
     def _extended(
-        self, asked: Iterable[tuple[Embedded, object]], extractor: Extractor, copies: int, cache: FeatureCache
+        self,
+        asked: Iterable[tuple[Embedded, object]],
+        source: FeatureSource,
+        copies: int,
+        other_sizes: list[int],
+        cache: FeatureCache,
     ) -> Iterator[Embedded]:
-        """Add one extractor's features to the images that come with a true value."""
-        key = f"{extractor.spec(self.preprocessing).key(extractor.hardware.runtime)} {copies}"
+        """Add one source's features to the images that come with a true value."""
+        key = (own_key := source.cache_key(self.preprocessing)) and f"{own_key} {copies}"
+        known = self.known if copies == 1 and source in self.extractors else {}
 
         def looked_up() -> Iterator[tuple[Embedded, bool]]:
             for image, is_wanted in asked:
-                if is_wanted and image.file and (entry := cache.read(key, image.file.sha256)):
+                if is_wanted and key and image.file and (entry := cache.read(key, image.file.sha256)):
                     yield image._replace(digest=entry[0], features={**image.features, **entry[1]}), False
                 else:
                     yield image, bool(is_wanted)
 
         def pixels(pair: tuple[Embedded, bool]) -> np.ndarray | None:
             image, is_missing = pair
-            return image.pixels[extractor.size] if is_missing and image.pixels else None
+            return (
+                image.pixels[source.size]
+                if is_missing and image.pixels and image.digest not in known
+                else None
+            )
 
-        for (image, _), original in paired(self._decoded(looked_up()), pixels, extractor.run):
+        for (image, is_missing), original in paired(
+            self._decoded(looked_up(), other_sizes), pixels, source.run
+        ):
             if original and image.pixels:
-                turned = extractor.run(turn(image.pixels[extractor.size]) for turn in COPIES[1:copies])
+                turned = source.run(turn(image.pixels[source.size]) for turn in COPIES[1:copies])
                 every = [original, *filter(None, turned)]
                 features = {name: np.stack([copy[name] for copy in every]) for name in original}
                 # A file that changed between hashing and decoding would be kept under its earlier content.
-                if image.file and image.file.is_unchanged():
+                if key and image.file and image.file.is_unchanged():
                     cache.write(key, image.file.sha256, image.digest, features)
                 image = image._replace(features={**image.features, **features})
+            elif is_missing and image.digest in known:
+                image = image._replace(features={**image.features, **known[image.digest]})
             yield image
 
-    def _decoded(self, pairs: Iterable[tuple[Embedded, bool]]) -> Iterator[tuple[Embedded, bool]]:
-        """Decode, at every backbone's size, the images that come with True and have no pixels yet."""
-        size = self.preprocessing.size
-        others = sorted({extractor.size for extractor in self.extractors} - {size})
+    def _decoded(
+        self, pairs: Iterable[tuple[Embedded, bool]], other_sizes: list[int]
+    ) -> Iterator[tuple[Embedded, bool]]:
+        """Decode, at every size that is needed, the images that come with True and have no pixels yet."""
         for (image, is_missing), decoded in paired(
             pairs,
             lambda pair: pair[0].source if pair[1] and not pair[0].pixels else None,
-            lambda sources: decode_ahead(sources, self.preprocessing, others),
+            lambda sources: decode_ahead(sources, self.preprocessing, other_sizes),
         ):
             if decoded.error:
                 image = Embedded(image.source, error=decoded.error)
             elif decoded.pixels is not None:
                 file = None if decoded.unused_pages else image.file  # uncached, so that every run names them
-                pixels = {size: decoded.pixels, **decoded.other_sizes}
+                pixels = {self.preprocessing.size: decoded.pixels, **decoded.other_sizes}
                 image = image._replace(digest=decoded.digest, pixels=pixels, file=file)
             yield image, is_missing
 

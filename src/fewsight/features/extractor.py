@@ -14,7 +14,7 @@ from fewsight.encoder.readout import GRAPH_VERSION
 from fewsight.images import DECODER_VERSION, Preprocessing
 from fewsight.methods.descriptors import ATTENTION
 
-_recent_encoder = lru_cache(maxsize=3)(Encoder)  # cross-validation and the page fit again and again
+_recent_encoder = lru_cache(maxsize=4)(Encoder)  # cross-validation and the page fit again and again
 _LOADING = threading.Lock()
 
 
@@ -42,6 +42,7 @@ class Extractor:
     readouts: tuple[Readout, ...]
     hardware: Hardware
     prefix: str = ""  # of its features' names, such as "second/". The first backbone has none.
+    has_attention: bool = True  # the encoder also gives the attention map, which guides explanations
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -51,11 +52,14 @@ class Extractor:
         name, sha256 = self.backbone.name, self.backbone.sha256
         return FeatureSpec(name, sha256, self.size, self.names, preprocessing, self.hardware.precision)
 
+    def cache_key(self, preprocessing: Preprocessing) -> str | None:
+        return self.spec(preprocessing).key(self.hardware.runtime)
+
     @cached_property
     def encoder(self) -> Encoder:
-        """Load the encoder. Its last output is the attention map, which guides explanations."""
+        readouts = (*self.readouts, ATTENTION) if self.has_attention else self.readouts
         with _LOADING:
-            return _recent_encoder(self.backbone, self.size, (*self.readouts, ATTENTION), self.hardware)
+            return _recent_encoder(self.backbone, self.size, readouts, self.hardware)
 
     def run(self, pictures: Iterable[np.ndarray | None]) -> Iterator[dict[str, np.ndarray] | None]:
         """Yield each picture's features, in float16. None passes through, and loads no encoder."""
@@ -65,7 +69,11 @@ class Extractor:
                 yield None
             else:
                 for outputs in self.encoder.run(chain([first], remaining)):
-                    yield None if outputs is None else self.named([to_half(each) for each in outputs[:-1]])
+                    yield (
+                        None
+                        if outputs is None
+                        else self.named(list(map(to_half, outputs[: len(self.readouts)])))
+                    )
 
     def attention(self, pixels: np.ndarray) -> np.ndarray:
         """Give the attention that each patch of one picture gets, as (rows, columns)."""

@@ -23,6 +23,7 @@ HASHES = {
 class Preset(NamedTuple):
     size: int  # in pixels, for a DINOv2 of `HASHES` that runs alone
     paired_size: int  # and for one that runs beside a second backbone
+    defect_size: int  # and for one that looks for defects
     pair: tuple[str, ...] = (DEFAULT_BACKBONE, SECOND_BACKBONE)  # for `auto`
     alone: str = DEFAULT_BACKBONE  # for the papers' methods, which take one backbone
     other_sizes_divided_by: int = 1
@@ -43,9 +44,9 @@ class Preset(NamedTuple):
 
 
 PRESETS = {
-    "fast": Preset(154, 140, pair=(DEFAULT_BACKBONE,), other_sizes_divided_by=2, quantises=True),
-    "balanced": Preset(196, 140),
-    "best": Preset(210, 196, alone=LARGER_BACKBONE, copies=4, has_quick_head=False),
+    "fast": Preset(154, 140, 224, pair=(DEFAULT_BACKBONE,), other_sizes_divided_by=2, quantises=True),
+    "balanced": Preset(196, 140, 252),
+    "best": Preset(210, 196, 336, alone=LARGER_BACKBONE, copies=4, has_quick_head=False),
 }
 
 

@@ -11,7 +11,7 @@ from PIL import Image
 
 from fewsight.classifier.analysis.explanation import Explanation, Neighbour
 from fewsight.figures.canvas import literal
-from fewsight.figures.overlay import picture_seen, spotlight
+from fewsight.figures.overlay import heat_map, picture_seen, spotlight
 from fewsight.images import UnreadableImage
 
 SIDE = 448  # pixels
@@ -23,7 +23,11 @@ def explanation_figure(explanation: Explanation) -> Figure:
     picture = picture_seen(explanation.image, explanation.preprocessing, SIDE)
     # A sliver is stretched, as it is for the encoder.
     picture = picture.resize((max(picture.width, SIDE // 3), max(picture.height, SIDE // 3)))
-    panels = {"The image": picture, "What decided it": spotlight(picture, explanation.relevance)}
+    panels = {"The image": picture}
+    if explanation.defect_map is not None:
+        panels["Where it differs from good parts"] = heat_map(picture, explanation.defect_map)
+    if explanation.defect_map is None or explanation.prediction.runners_up:
+        panels["What decided it"] = spotlight(picture, explanation.relevance)
     panels |= {title: spotlight(picture, weights) for title, weights in explanation.method_maps.items()}
     thumbnails = [_thumbnail(neighbour, explanation) for neighbour in explanation.neighbours]
     top_height = min(5.0, max(1.5, 9.6 / len(panels) * picture.height / picture.width)) + 0.4
@@ -61,6 +65,9 @@ def explanation_figure(explanation: Explanation) -> Figure:
 
 def caption(explanation: Explanation) -> str:
     answer = explanation.prediction
+    if answer.defect is not None:
+        verdict = "flagged" if answer.unknown else answer.label
+        return f"{verdict} (chance of a defect {answer.defect:.0%}, novelty {answer.novelty:.1f})"
     if answer.unknown:
         return f"unknown (novelty {answer.novelty:.1f}), nearest to {answer.label}"
     if not answer.runners_up:

@@ -8,6 +8,8 @@ from fewsight.images import ImageInput, Preprocessing, load_picture, load_pixels
 DIMMED = 0.33  # the brightness of a patch that does not matter
 OUTLINE = (255, 214, 10)
 OUTLINED_SHARE = 0.1
+HOT, STRONGEST_TINT = (255, 40, 20), 0.55
+PEAK_DEPTH = 0.3  # of the way from the highest novelty down to the median, at which the outline runs
 
 
 def picture_seen(image: ImageInput, preprocessing: Preprocessing, side: int) -> Image.Image:
@@ -36,9 +38,24 @@ def spotlight(picture: Image.Image, weights: np.ndarray) -> Image.Image:
             _enlarged(np.minimum(weights / edge, 1), picture, Image.Resampling.BILINEAR),
         )
     pixels = np.asarray(picture) * (DIMMED + (1 - DIMMED) * light[..., None] ** 2)
+    return _outlined(pixels, _enlarged(chosen.astype(np.float32), picture, Image.Resampling.NEAREST) > 0)
 
-    inside = _enlarged(chosen.astype(np.float32), picture, Image.Resampling.NEAREST) > 0
-    reach = max(1, max(picture.size) // 220)
+
+def heat_map(picture: Image.Image, novelty: np.ndarray) -> Image.Image:
+    """Tint the picture red where its patches' novelty (rows, columns) is highest.
+
+    The tint starts at the flagging threshold, so a good part stays as it is.
+    """
+    values = _enlarged(novelty.astype(np.float32), picture, Image.Resampling.BICUBIC)
+    edge = max(1.0, float(values.max()) - PEAK_DEPTH * float(values.max() - np.median(values)))
+    strength = (
+        STRONGEST_TINT * np.clip((values - edge) / max(values.max() - edge, 0.5), 0, 1)[..., None] ** 0.5
+    )
+    return _outlined(np.asarray(picture) * (1 - strength) + np.array(HOT) * strength, values > edge)
+
+
+def _outlined(pixels: np.ndarray, inside: np.ndarray) -> Image.Image:
+    reach = max(1, max(inside.shape) // 220)
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(inside, reach), (2 * reach + 1,) * 2)
     pixels[inside & ~windows.all((2, 3))] = OUTLINE
     return Image.fromarray(pixels.astype(np.uint8))

@@ -65,8 +65,10 @@ def _read_folder(folder: Path, exclude: list[Path]) -> list[tuple[Path, str]]:
     folder, classes, remarks = _innermost(folder, exclude)
     for remark in remarks:
         warn(remark)
-    if not classes:
-        raise FewsightError(f"{folder} has no class folders with images in them. {layout.WANTED}")
+    if not classes:  # a plain folder of pictures is one class
+        if loose := [path for path, is_folder in Finder(exclude).entries(folder) if not is_folder]:
+            return [(path, Path(os.path.abspath(folder)).name or "images") for path in loose]  # noqa: PTH100
+        raise FewsightError(f"{folder} has no images, nor class folders with images in them. {layout.WANTED}")
     check_tags(classes, classes, folder, in_table=False)
     return [(path, label) for label, paths in classes.items() for path in paths]
 

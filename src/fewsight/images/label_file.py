@@ -56,6 +56,25 @@ def read_label_file(file: Path, *, as_test_set: bool = False) -> list[tuple[Path
     return list(zip(paths, labels, strict=True))
 
 
+def holds_picked_rows(source: Path) -> bool:
+    """Tell whether a source is a CSV that fewsight wrote, whose labelled rows are then no random choice."""
+    if not source.is_file():
+        return False
+    headings = read_table(source).headings
+    return GUESS in headings or holds_predictions(headings)
+
+
+def dismissed_in(source: Path) -> list[Path]:
+    """List the images of which a CSV says "none of these"."""
+    if not source.is_file():
+        return []
+    table = read_table(source)
+    names = [
+        row.cell(table.path_column) for row in table.rows if means_no_class(row.cell(table.label_column))
+    ]
+    return _locate_all(names, source, is_ours=GUESS in table.headings) if names else []
+
+
 def check_cells(table: Table, file: Path, are_predictions: bool) -> None:
     """Stop at a row that a stray quote or separator has spoilt."""
     for row in table.rows:

@@ -62,19 +62,25 @@ def load_digest(image: ImageInput, preprocessing: Preprocessing) -> str:
 def load(
     image: ImageInput, preprocessing: Preprocessing, other_sizes: Iterable[int] = (), *, checked: bool = True
 ) -> Loaded:
-    """Decode an image once. Other sizes are made from its pixels, as an exported file makes them."""
+    """Decode an image once. Smaller sizes are made from its pixels, as an exported file makes them."""
     size, crop = preprocessing.size, preprocessing.transform == "crop"
     shorter_side = size * 256 // 224 if crop else size
     with open_image(image, round(shorter_side * _DRAFT_MARGIN)) as reader:
         raster = reader.decode()
         picture = _upright(raster, preprocessing, checked=checked)
         box = _centre_box(picture.size, shorter_side, size) if crop else None
-        square = to_srgb(
-            picture.resize((size, size), Image.Resampling.BICUBIC, box, _REDUCING_GAP), raster.profile
-        )
-        pixels = np.array(square)
+
+        def squared(side: int) -> Image.Image:
+            return to_srgb(
+                picture.resize((side, side), Image.Resampling.BICUBIC, box, _REDUCING_GAP), raster.profile
+            )
+
+        pixels = np.array(square := squared(size))
         others = {
-            side: np.array(square.resize((side, side), Image.Resampling.BICUBIC)) for side in other_sizes
+            side: np.array(
+                squared(side) if side > size else square.resize((side, side), Image.Resampling.BICUBIC)
+            )
+            for side in other_sizes
         }
         uncut = raster.samples if isinstance(raster.samples, Channels) else picture if crop else None
         return Loaded(pixels, picture_digest(pixels, uncut), others, reader.unused_pages)

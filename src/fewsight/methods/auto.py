@@ -11,6 +11,7 @@ import numpy as np
 
 from fewsight.methods.contract import Scorer
 from fewsight.methods.descriptors import Features, descriptor_readout, normalised
+from fewsight.methods.groups import Groups
 from fewsight.methods.linear import FeatureMap, LinearScorer
 from fewsight.methods.ridge import Ridge
 
@@ -78,28 +79,31 @@ class Auto:
 class Blend:
     """The blend of views that suits some examples, and the ridge regression in it."""
 
-    def __init__(self, values: Features, labels: np.ndarray, tuning: BlendTuning) -> None:
+    def __init__(
+        self, values: Features, labels: np.ndarray, tuning: BlendTuning, groups: Groups | None = None
+    ) -> None:
         """Choose the blend for normalised descriptors, each (S, C, D). Descriptors that are absent count 0.
 
         The second copy of an example is mirrored, and any further ones are turned. They are kept as far as
         they lower the leave-one-out error: turning helps with cells, and harms with birds.
         """
-        self._tuning, self._counts = tuning, np.bincount(labels)
+        self.groups = groups = groups or Groups.of_one_each(len(labels))
+        self._tuning, self.counts = tuning, groups.count_by(labels)
         values = {name: values[name] for name in tuning.descriptors if name in values}
-        self.spreads = {name: _spread(value[:, 0], name, tuning) for name, value in values.items()}
-        views = {title: self._unit_variance(view, len(labels)) for title, view in tuning.views.items()}
+        self.spreads = {name: _spread(value[:, 0], groups, name, tuning) for name, value in values.items()}
+        views = {title: self._unit_variance(view, len(groups)) for title, view in tuning.views.items()}
         views = {title: view for title, view in views.items() if view}
 
-        if self._counts.max() == 1:
+        if self.counts.max() == 1:
             copies, self.penalty = min(2, _copies(values)), tuning.one_shot_penalty
             shares = np.array([tuning.one_shot_blend.get(title, 0) for title in views])
         else:
-            copies, errors = _least_errors(values, labels, list(views.values()), tuning.penalty)
+            copies, errors = _least_errors(values, labels, groups, list(views.values()), tuning.penalty)
             shares, self.penalty = np.exp(-tuning.selectivity * (errors / errors.min() - 1)), tuning.penalty
         self.values = {name: value[:, :copies] for name, value in values.items()}
         blended = mixture(list(zip(views.values(), shares / shares.sum(), strict=True)))
-        self.feature_map = _feature_map(self.values, blended)
-        self.ridge = Ridge(self.feature_map(self.values), self.penalty)
+        self.feature_map = _feature_map(self.values, blended, groups)
+        self.ridge = Ridge(self.feature_map(self.values), self.penalty, groups)
         self.targets = _one_hot(labels, copies)
 
     def fit(self, prior: LinearScorer | None = None) -> tuple[LinearScorer, np.ndarray]:
@@ -110,9 +114,9 @@ class Blend:
         expected = prior(self.values) if prior else np.zeros_like(self.targets)
         scorer = self.feature_map.scorer(*self.ridge.fit(self.targets - expected))
         held_out = self.ridge.held_out(self.targets - expected) + expected[:, 0]
-        sizes_without = np.maximum(self._counts - self.targets[:, 0], 1)  # (S, N)
+        sizes_without = np.maximum(self.counts - self.targets[:, 0], 1)  # (S, N)
         scorer = scorer + prior if prior else scorer
-        return scorer * self._size_correction(self._counts), held_out * self._size_correction(sizes_without)
+        return scorer * self._size_correction(self.counts), held_out * self._size_correction(sizes_without)
 
     def _size_correction(self, sizes: np.ndarray) -> np.ndarray:
         return (sizes / sizes.mean(-1, keepdims=True)) ** self._tuning.size_power
@@ -129,28 +133,29 @@ def mixture(parts: Sequence[tuple[View, float]]) -> dict[str, float]:
     return {name: float(sum(share * view.get(name, 0) for view, share in parts)) for name in names}
 
 
-def _spread(originals: np.ndarray, name: str, tuning: BlendTuning) -> float:
-    if len(originals) == 1:
+def _spread(originals: np.ndarray, groups: Groups, name: str, tuning: BlendTuning) -> float:
+    if len(groups) == 1:
         return tuning.usual_spreads.get(name, UNLISTED_SPREAD)
-    return float(originals.var(0, ddof=1).sum()) + 1e-9
+    variance = groups.mean(np.square(originals - groups.mean(originals)).sum(1))
+    return float(variance) * len(groups) / (len(groups) - 1) + 1e-9
 
 
 def _least_errors(
-    values: Features, labels: np.ndarray, views: list[View], penalty: float
+    values: Features, labels: np.ndarray, groups: Groups, views: list[View], penalty: float
 ) -> tuple[int, np.ndarray]:
     """Give the number of copies that does best, and each view's leave-one-out error with it."""
     available = _copies(values)
     if len(labels) * available > MOST_EXAMPLES_TO_CHOOSE:
         chosen = _sample(labels, MOST_EXAMPLES_TO_CHOOSE // available)
         values = {name: value[chosen] for name, value in values.items()}
-        labels = np.unique(labels[chosen], return_inverse=True)[1]
+        labels, groups = np.unique(labels[chosen], return_inverse=True)[1], Groups(groups.numbers[chosen])
     # Each class weighs the same, except that a class's only example cannot be told from the others.
-    counts = np.bincount(labels)
-    sample_weight = np.where(counts > 1, 1 / counts, 0)[labels]
+    counts = groups.count_by(labels)
+    sample_weight = np.where(counts > 1, 1 / counts, 0)[labels] * groups.weights
 
     def error(copies: int, view: View) -> float:
         kept, targets = {name: values[name][:, :copies] for name in view}, _one_hot(labels, copies)
-        held_out = Ridge(_feature_map(kept, view)(kept), penalty).held_out(targets)
+        held_out = Ridge(_feature_map(kept, view, groups)(kept), penalty, groups).held_out(targets)
         return float(np.square(targets[:, 0] - held_out).sum(1) @ sample_weight) + 1e-9
 
     options = sorted({1, min(2, available), available})
@@ -166,8 +171,8 @@ def _sample(labels: np.ndarray, most: int) -> np.ndarray:
     return np.concatenate([np.flatnonzero(labels == label)[:each] for label in largest])
 
 
-def _feature_map(values: Features, view: View) -> FeatureMap:
-    centres = {name: values[name].mean((0, 1)) for name in view}
+def _feature_map(values: Features, view: View, groups: Groups) -> FeatureMap:
+    centres = {name: groups.mean(values[name]).mean(0) for name in view}
     return FeatureMap(centres, {name: weight**0.5 for name, weight in view.items()})
 
 

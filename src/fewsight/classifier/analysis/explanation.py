@@ -10,6 +10,7 @@ from fewsight.classifier.analysis.evaluation import Picture, pictures_of
 from fewsight.classifier.fitted import Fitted
 from fewsight.classifier.prediction import Prediction
 from fewsight.features import Embedded, stacked
+from fewsight.features.patches import PATCHES
 from fewsight.images import ImageInput, Preprocessing
 from fewsight.images.loading import load
 from fewsight.methods.descriptors import normalised
@@ -33,18 +34,42 @@ class Explanation(NamedTuple):
     relevance: np.ndarray  # (rows, columns): how far greying each patch lowers the label's logit
     method_maps: dict[str, np.ndarray]  # by title, what the method itself looked at: (rows, columns)
     neighbours: list[Neighbour]  # the nearest examples first
+    defect_map: np.ndarray | None = (
+        None  # (rows, columns): each patch's novelty among the good parts' patches
+    )
 
 
 def explain(fitted: Fitted, image: ImageInput) -> Explanation:
     """Find the patches that decided an image's label, and the examples nearest to it."""
     model, cascade = fitted.model, fitted.fit.cascade
-    loaded = load(image, model.preprocessing, {extractor.size for extractor in model.embedder.extractors})
+    loaded = load(
+        image,
+        model.preprocessing,
+        {each.size for each in (*model.embedder.extractors, *fitted.patch_extractors)},
+    )
+    patches: dict[str, np.ndarray] = {}
+    for extractor in fitted.patch_extractors:
+        (features,) = filter(None, extractor.run([loaded.other_sizes[extractor.size]]))
+        patches[PATCHES] = features[PATCHES][None]
     # The pixels are cropped already, so their greyed copies must be taken whole.
     model = model.with_preprocessing(replace(model.preprocessing, transform="whole"))
-    (embedded,) = replace(fitted, model=model).embed_as_needed([loaded.pixels])
-    ((_, probabilities, novelty),) = fitted.score([embedded])
-    prediction = fitted.prediction((embedded._replace(source=image), probabilities, novelty), top=2)
-    column = fitted.columns[probabilities.argmax()]
+    (embedded,) = replace(fitted, model=model, fit=replace(fitted.fit, defects=None)).embed_as_needed(
+        [loaded.pixels]
+    )
+    (scored,) = fitted.score([embedded._replace(source=image, features={**embedded.features, **patches})])
+    prediction, column = fitted.prediction(scored, top=2), fitted.columns[scored.probabilities.argmax()]
+    defect_map = fitted.fit.defects.map_of(patches[PATCHES][0]) if fitted.fit.defects else None
+    if defect_map is not None and len(fitted.classes) == 1:  # the map is then the whole reason
+        relevance = defect_map - np.median(defect_map)
+        return Explanation(
+            prediction,
+            image,
+            fitted.model.preprocessing,
+            relevance,
+            {},
+            _neighbours(fitted, embedded),
+            defect_map,
+        )
 
     # Every trial goes to the head that answered for the image itself.
     head, embedder = cascade.careful, model.embedder
@@ -74,6 +99,7 @@ def explain(fitted: Fitted, image: ImageInput) -> Explanation:
         _relevance(losses, attention),
         {title: values.reshape(attention.shape) for title, values in maps.items()},
         _neighbours(fitted, embedded),
+        defect_map,
     )
 
 

@@ -33,14 +33,15 @@ def wilson(share: float, count: float) -> Share:
     )
 
 
-def balanced_accuracy(right: np.ndarray, labels: np.ndarray) -> Share:
+def balanced_accuracy(right: np.ndarray, labels: np.ndarray, independence: float = 1) -> Share:
     """Average the accuracy over the classes.
 
-    Small classes make it less certain than the number of images suggests.
+    Small classes make it less certain than the number of images suggests. independence: the share of an
+    independent test that each answer is worth.
     """
     _, members, sizes = np.unique(labels, return_inverse=True, return_counts=True)
     weights = 1 / sizes[members] / len(sizes)
-    return wilson(round(float(right @ weights), 12), 1 / np.square(weights).sum())
+    return wilson(round(float(right @ weights), 12), independence / np.square(weights).sum())
 
 
 def reliability(confidence: np.ndarray, right: np.ndarray) -> list[Bin]:
