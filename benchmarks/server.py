@@ -1,6 +1,6 @@
-"""Measure `fewsight serve`: throughput against the CLI, endurance, and the time of a correction.
+"""Measure `fewsight serve`: throughput against the CLI, and endurance. page.py measures the page.
 
-TASK is a folder of class folders. Run nothing else meanwhile. The correction needs Chromium on the PATH.
+TASK is a folder of class folders. Run nothing else meanwhile.
 """
 
 import argparse
@@ -17,7 +17,6 @@ from http.client import HTTPConnection
 from itertools import cycle, islice
 from pathlib import Path
 from random import Random
-from statistics import median
 from tempfile import TemporaryDirectory
 from threading import Thread
 
@@ -26,21 +25,12 @@ from inputs import copy_examples, copy_images
 from processes import FEWSIGHT, measure, print_table
 
 BOUNDARY = b"fewsight-benchmark-boundary"
-MEMORY_SAMPLES, CORRECTIONS = 10, 10
-QUIET_CHROMIUM = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
-# From the key press to the frame after the message that follows the new labels.
-TIME_NEXT_EDIT = """() => {
-    window.edited = new Promise((resolve) => addEventListener("keydown", ({ timeStamp }) => {
-        const painted = () => setTimeout(() => resolve(performance.now() - timeStamp));
-        new MutationObserver(() => requestAnimationFrame(painted))
-            .observe(document.getElementById("toast-text"), { childList: true });
-    }, { once: true }));
-}"""
+MEMORY_SAMPLES = 10
 
 
 @contextmanager
-def serving(source: Path) -> Iterator[tuple[str, psutil.Process]]:
-    command = [*FEWSIGHT, "serve", str(source), "--port", "0"]
+def serving(source: Path, *options: str) -> Iterator[tuple[str, psutil.Process]]:
+    command = [*FEWSIGHT, "serve", str(source), "--port", "0", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as server:
         try:
             address = next(found[1] for line in server.stderr if (found := re.search("http://(.*?)/", line)))
@@ -125,34 +115,8 @@ def endurance(examples: Path, folder: Path, arguments: argparse.Namespace) -> No
     print_table("Endurance, with every fifth upload bad", rows)
 
 
-def correction(examples: Path, folder: Path, arguments: argparse.Namespace) -> None:
-    from playwright.sync_api import expect, sync_playwright
-
-    with serving(examples) as (address, _), sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET_CHROMIUM)
-        page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.goto(f"http://{address}/")
-        with page.expect_file_chooser() as chooser:
-            page.get_by_role("button", name="Add folder").click()
-        chooser.value.set_files(folder)
-        expect(page.locator("[name=all] span")).to_have_text(f"{arguments.images:,}", timeout=0)
-        expect(page.locator("#progress")).to_be_hidden(timeout=0)
-        page.keyboard.press("Escape")
-        times = []
-        for number in range(CORRECTIONS):
-            # Every other one comes while the deciding patches are being found, which takes all the cores.
-            page.wait_for_timeout(600 if number % 2 else 3000)
-            page.evaluate(TIME_NEXT_EDIT)
-            page.keyboard.press(str(1 + number % 3))
-            times.append(page.evaluate("edited"))
-    rows = [["Median ms", "Slowest ms"], [f"{median(times):.0f}", f"{max(times):.0f}"]]
-    print_table(
-        f"{CORRECTIONS} corrections among {arguments.images:,} images, from the key to the screen", rows
-    )
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (throughput, endurance, correction)}
+    parts = {part.__name__: part for part in (throughput, endurance)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("task", type=Path, metavar="TASK")
     parser.add_argument("--only", choices=parts)

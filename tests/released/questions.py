@@ -85,7 +85,10 @@ def page_state(client):
     """Return what the page shows once every dropped image has its answer."""
     while True:
         state = client.get("page/state").raise_for_status().json()
-        if all(image["status"] != "waiting" for image in state["images"]):
+        if "list" in state:  # the release sent every image, and did its fitting within the request
+            state = {**state, "images": state["list"]["images"]}
+        is_busy = state.get("progress", {}).get("busy")
+        if not is_busy and all(image["status"] != "waiting" for image in state["images"]):
             return state
         time.sleep(0.05)
 
@@ -95,7 +98,7 @@ def served_answers(client, folder):
     state = page_state(client)
     return {
         "rows": client.post("api/predict?top=2", files=files).raise_for_status().json(),
-        "inbox": [[image["name"], image["status"], image.get("label")] for image in state["images"]],
+        "inbox": [[i["name"], i["status"], i["label"] or i["ranked"][0][0]] for i in state["images"]],
         "classes": [each["name"] for each in state["classes"]],
         "examples": sorted(path.relative_to(folder).as_posix() for path in folder.glob("[!.]*/*.png")),
     }

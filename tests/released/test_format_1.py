@@ -64,10 +64,15 @@ def test_a_training_run_brings_its_method_and_head(tmp_path, fitting_as_then):
     assert_same(answers(classifier, queries("trained")), CLASSIFIERS["trained"]["loaded"])
 
 
-def test_a_served_folder_keeps_its_inbox_and_each_edit_can_be_undone(tmp_path, fitting_as_then):
+def without_scores(served):
+    rows = [(row["path"], row["label"]) for row in served["rows"]]
+    inbox = [(name, status == "confirmed", label) for name, status, label in served["inbox"]]
+    return served | {"rows": rows, "inbox": inbox}
+
+
+def test_a_served_folder_keeps_its_inbox_and_each_edit_can_be_undone(tmp_path):
+    """A served folder is fitted afresh, so its labels are pinned, and not their confidence."""
     shutil.unpack_archive(STORED / "served.zip", tmp_path / "served")
     found = questions.served_answers_through_undos(tmp_path / "served", len(EXPECTED["served"]) - 1)
     for now, then in zip(found, EXPECTED["served"], strict=True):
-        rows = [{key: row[key] for key in then["rows"][0]} for row in now["rows"]]
-        assert rows == [pytest.approx(row, abs=TOLERANCE) for row in then["rows"]]
-        assert {**now, "rows": None} == {**then, "rows": None}
+        assert without_scores(now) == without_scores(then)

@@ -1,15 +1,20 @@
 import io
 import re
+import shutil
+import socket
 import subprocess
 import sys
+import threading
 import time
 import warnings
 from collections import namedtuple
 from contextlib import ExitStack
 
 import pytest
-from fastapi.testclient import TestClient
+import uvicorn
 from pictures import picture, write_classes
+from playwright.sync_api import sync_playwright
+from web.clients import Client, Page
 
 from fewsight import FewsightWarning
 from fewsight.web.access import Access
@@ -18,35 +23,7 @@ from fewsight.web.limits import Limits
 from fewsight.web.server import open_workspace
 
 Server = namedtuple("Server", "url process")
-
-
-class Client(TestClient):
-    """Does what the page does."""
-
-    def state(self):
-        while True:
-            state = self.get("/page/state").raise_for_status().json()
-            if not state["ready"] or all(image["status"] != "waiting" for image in state["images"]):
-                return state
-            time.sleep(0.02)
-
-    def image(self, name, among="images"):
-        (found,) = (image for image in self.state()[among] if image["name"] == name)
-        return found
-
-    def edit(self, route, **fields):
-        return self.post(f"/page/{route}", json=fields).raise_for_status()
-
-    def send_files(self, route, files, **fields):
-        return self.post(route, files=[("files", pair) for pair in files.items()], data=fields)
-
-    def predict(self, files, query=""):
-        return self.send_files(f"/api/predict{query}", files)
-
-    def drop(self, files, label=None):
-        if label is None:
-            return self.send_files("/page/add-images", files).raise_for_status().json()["refused"]
-        return self.send_files("/page/add-examples", files, label=label).raise_for_status().json()["refused"]
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 
 
 @pytest.fixture
@@ -69,8 +46,8 @@ def connect(tiny):
     with ExitStack() as stack:
         stack.enter_context(warnings.catch_warnings(action="ignore", category=FewsightWarning))
 
-        def connect(source, access=None, limits=None, **settings):
-            workspace = stack.enter_context(open_workspace(source, {"backbone": tiny, **settings}))
+        def connect(source, access=None, limits=None, images=None, **settings):
+            workspace = stack.enter_context(open_workspace(source, {"backbone": tiny, **settings}, images))
             app = create_app(workspace, access or Access(), limits or Limits())
             return stack.enter_context(Client(app, base_url="http://127.0.0.1:8000"))
 
@@ -101,3 +78,48 @@ def launch(tmp_path_factory):
     for process in processes:
         process.kill()
         process.wait()
+
+
+@pytest.fixture
+def serve(connect):
+    """Start a server in a thread, which is much quicker than a process. Gives a client, with its `url`."""
+    with ExitStack() as stack:
+
+        def serve(*arguments, **settings):
+            client = connect(*arguments, **settings)
+            listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            server = uvicorn.Server(uvicorn.Config(client.app, log_config=None, ws="none"))
+            (thread := threading.Thread(target=server.run, args=([listener],))).start()
+            stack.callback(thread.join)
+            stack.callback(vars(server).update, should_exit=True, force_exit=True)
+            client.url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
+            return client
+
+        yield serve
+
+
+@pytest.fixture(scope="module")  # no longer, as Playwright's event loop is in the way of other tests'
+def chromium():
+    if not (program := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=QUIET).new_context()
+
+
+@pytest.fixture
+def page(chromium, serve):
+    """Fails the test at a script error, a breach of the content policy, or a request to another host."""
+    faults = []
+
+    def watch(page):
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("console", lambda message: "Content Security" in message.text and faults.append(message.text))
+        page.on("request", lambda sent: sent.url.startswith("http://127.0.0.1:") or faults.append(sent.url))
+
+    chromium.on("page", watch)
+    yield Page(chromium.new_page())
+    chromium.remove_listener("page", watch)
+    for page in chromium.pages:
+        page.close()
+    assert faults == []

@@ -58,7 +58,7 @@ def test_foreign_hosts_and_origins(client, examples, headers, status):
 
 
 def test_class_names_that_cannot_be_folders_are_refused(client, png, tmp_path):
-    before = snapshot(tmp_path)
+    before, egret = snapshot(tmp_path), client.state()["examples"][0]["id"]
     names = [
         "..",
         "../x",
@@ -71,11 +71,12 @@ def test_class_names_that_cannot_be_folders_are_refused(client, png, tmp_path):
         "a\0",
         " ",
     ]
-    for name in [*names, "x" * 300, "HERON"]:
-        assert client.post("/page/add-class", json={"name": name}).status_code == 400
+    for name in [*names, "x" * 300, "None of these"]:
+        assert client.post("/page/add-classes", json={"names": [name]}).status_code == 400
         assert client.post("/page/rename-class", json={"name": "egret", "to": name}).status_code == 400
         assert client.post("/page/remove-class", json={"name": name}).status_code == 404
-        assert client.send_files("/page/add-examples", {"a.png": png("x")}, label=name).status_code == 400
+        assert client.send_drop({"a.png": png("x")}, name).status_code == 404
+        assert client.post("/page/label", json={"answers": {egret: name}}).status_code == 400
     assert snapshot(tmp_path) == before
 
 
@@ -98,8 +99,8 @@ def test_file_names_stay_inside(client, examples, png, tmp_path, label):
 
 
 def test_a_forged_record_cannot_move_files_outside(client, examples, tmp_path):
-    client.edit("add-class", name="stork")
+    client.edit("add-classes", names=["stork"])
     (record,) = examples.rglob("edit.json")
     record.write_text(json.dumps({"description": "", "moves": [["../out.png", "heron/000.png"]]}))
-    assert client.post("/page/undo").status_code == 400
+    assert client.post("/page/undo").status_code == 409
     assert not (tmp_path / "out.png").exists()

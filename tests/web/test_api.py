@@ -47,7 +47,8 @@ def test_rows_are_those_of_the_cli(client, cli, examples, tiny, png, tmp_path, m
     monkeypatch.chdir(tmp_path)
     for name, content in files.items():
         (tmp_path / name).write_bytes(content)
-    cli("predict", examples, *files, "--backbone", tiny, "--top", 5, "-o", "out.jsonl")
+    cli("fit", examples, "--backbone", tiny, "-o", "birds.fewsight")
+    cli("predict", "birds.fewsight", *files, "--top", 5, "-o", "out.jsonl")
     expected = [json.loads(line) for line in (tmp_path / "out.jsonl").read_text().splitlines()]
 
     rows = client.predict(files, "?top=5").json()
@@ -80,9 +81,9 @@ def test_a_saved_classifier_gives_predictions_only(connect, examples, tiny, png,
     assert client.predict({"a.png": png("heron")}).json()[0]["label"] == 2
     client.drop({"a.png": png("egret")})
     assert client.image("a.png")["label"] == "1"
-    assert client.state()["classes"] == [{"name": "1", "size": 3}, {"name": "2", "size": 3}]
-    assert client.post("/page/add-class", json={"name": "stork"}).status_code == 403
-    assert client.send_files("/page/add-examples", {"a.png": png("egret")}, label="1").status_code == 403
+    assert list(client.sizes()) == ["1", "2"]
+    assert client.post("/page/add-classes", json={"names": ["stork"]}).status_code == 403
+    assert client.send_drop({"a.png": png("egret")}, "1").status_code == 403
     assert set(tmp_path.iterdir()) == {examples, saved}
 
 
@@ -155,9 +156,11 @@ def test_malformed_requests_get_4xx(client):
         client.post("/api/predict", content=PART + b"cut short", headers=MULTIPART),
         client.predict({"a.png": b""}, "?top=0"),
         client.post(
-            "/page/add-class", content=b'{"name": "\\ud800"}', headers={"Content-Type": "application/json"}
+            "/page/add-classes",
+            content=b'{"names": ["\\ud800"]}',
+            headers={"Content-Type": "application/json"},
         ),
-        client.get("/page/picture/nothing"),
+        client.get("/page/image/picture/nothing"),
         client.get("/%00"),
     ]
     assert [response.status_code // 100 for response in responses] == [4] * len(responses)

@@ -16,27 +16,29 @@ from fewsight.workspace.uploads import Upload
 PATIENCE = 30  # seconds, after which a request counts as blocked
 
 
-def test_the_api_answers_while_an_edit_is_fitted_and_pages_wait_for_it(client, png, monkeypatch):
-    follow, fitting, may_end = Learner.follow, threading.Event(), threading.Event()
+def test_the_api_answers_while_an_edit_is_fitted_and_so_does_the_page(client, png, monkeypatch):
+    learn, fitting, may_end = Learner.learn, threading.Event(), threading.Event()
 
     def long_fit(*arguments):
         with one_blas_thread(False):
             fitting.set()
             may_end.wait()
-        follow(*arguments)
+        return learn(*arguments)
 
-    monkeypatch.setattr(Learner, "follow", long_fit)
-    with ThreadPoolExecutor(64) as pool:
+    monkeypatch.setattr(Learner, "learn", long_fit)
+    with ThreadPoolExecutor() as pool:
         try:
-            edit = pool.submit(client.drop, {"a.png": png("stork")}, "stork")
+            client.send_drop({"stork/a.png": png("stork")}, kind="classes").raise_for_status()
             assert fitting.wait(PATIENCE)
-            pages = [pool.submit(client.get, "/page/state") for _ in range(50)]
+            state = pool.submit(client.get, "/page/state").result(PATIENCE).json()
+            assert (len(state["classes"]), state["progress"]["learning"]) == (3, True)
             for _ in range(5):
                 response = pool.submit(client.predict, {"a.png": png("heron")}).result(PATIENCE)
                 assert response.json()[0]["label"] == "heron"
         finally:
             may_end.set()
-    assert (edit.result(), {page.result().status_code for page in pages}) == ([], {200})
+    client.state()
+    assert client.predict({"a.png": png("stork", 1)}).json()[0]["label"] == "stork"
 
 
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError("CUDA out of memory"), OSError(5, "Input error")])
@@ -97,6 +99,6 @@ def test_with_mps_no_two_threads_are_ever_inside_torch(connect, examples, png, m
         for number in range(20, 26):
             files = {f"{number}.png": png("heron", number)}
             requests += [pool.submit(client.predict, files), pool.submit(client.get, patches)]
-            requests += [pool.submit(client.send_files, "/page/add-examples", files, label="heron")]
+            requests += [pool.submit(client.send_drop, files, "heron")]
     assert {request.result().status_code for request in requests} == {200}
     assert set(crowds) == {1}

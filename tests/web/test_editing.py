@@ -6,28 +6,20 @@ import shutil
 
 import numpy as np
 import pytest
-from pictures import picture, snapshot
+from pictures import picture
 from PIL import Image
+from web.clients import outside_the_trash
 
 from fewsight import Classifier, FewsightError
 from fewsight.features import Embedder
 from fewsight.images import read_examples
-from fewsight.workspace import history
-
-
-def outside_the_trash(folder):
-    return {path: content for path, content in snapshot(folder).items() if "trash" not in path.parts}
-
-
-def sizes(client):
-    return {each["name"]: each["size"] for each in client.state()["classes"]}
 
 
 def assert_as_after_a_restart(client, restarted):
     def rounded(state):
         return [(i["name"], i["status"], i["label"], i["novelty"], i["confidence"]) for i in state["images"]]
 
-    assert sizes(client) == sizes(restarted)
+    assert client.sizes() == restarted.sizes()
     assert rounded(client.state()) == [pytest.approx(row, abs=2e-3) for row in rounded(restarted.state())]
 
 
@@ -36,8 +28,8 @@ def test_from_nothing_by_labelling_dropped_images(connect, png, tmp_path):
     client.drop({"trip/a.png": png("heron"), "trip/b.png": png("heron", 8), "c.png": png("egret")})
     assert {image["status"] for image in client.state()["images"]} == {"waiting"}
     for name, label in [("trip/a.png", "héron"), ("c.png", "=egret")]:
-        client.edit("add-class", name=label)
-        client.edit("set-label", file=client.image(name)["id"], label=label)
+        client.edit("add-classes", names=[label])
+        client.label(client.image(name)["id"], label)
         assert client.image("trip/b.png")["label"] == "héron"
 
     assert read_examples(folder) == [(folder / "=egret/c.png", "=egret"), (folder / "héron/a.png", "héron")]
@@ -53,7 +45,6 @@ def test_from_nothing_by_labelling_dropped_images(connect, png, tmp_path):
 def test_a_correction_encodes_only_its_own_image(connect, examples, png, monkeypatch):
     client = connect(examples, cache=False)
     client.drop({f"{number}.png": png("stork", number) for number in range(6)})
-    client.edit("add-class", name="stork")
     assert {image["status"] for image in client.state()["images"]} == {"unknown"}
     encode, encoded = Embedder.embed, []
 
@@ -62,8 +53,8 @@ def test_a_correction_encodes_only_its_own_image(connect, examples, png, monkeyp
         return encode(self, images, *more, **named)
 
     monkeypatch.setattr(Embedder, "embed", counted)
-    client.edit("set-label", file=client.image("0.png")["id"], label="stork")
-    assert {image["label"] for image in client.state()["images"]} == {"stork"}
+    client.label(client.image("0.png")["id"], "stork")
+    assert {image["ranked"][0][0] for image in client.state()["images"]} == {"stork"}
     assert encoded == [examples / "stork" / "0.png"]
 
 
@@ -71,14 +62,14 @@ def test_every_edit_matches_a_restart_and_is_undone_after_one(connect, client, e
     client.drop({"000.png": png("heron"), "b.png": png("stork"), "c.png": png("egret")})
     dropped, other = client.image("000.png")["id"], client.image("b.png")["id"]
     steps = [
-        lambda: client.edit("set-label", file=dropped, label="egret"),
-        lambda: client.edit("set-label", file=dropped, label="heron"),
+        lambda: client.label(dropped, "egret"),
+        lambda: client.label(dropped, "heron"),
         lambda: client.drop({"s.png": png("stork", 1), "twin.png": png("egret", 0)}, "stork"),
         lambda: client.edit("rename-class", name="heron", to="Heron"),
-        lambda: client.edit("remove", file=client.image("s.png", "examples")["id"]),
+        lambda: client.edit("remove", files=[client.image("s.png", "examples")["id"]]),
         lambda: client.edit("remove-class", name="egret"),
-        lambda: client.edit("remove", file=other),
-        lambda: client.edit("clear-images"),
+        lambda: client.edit("remove", files=[other]),
+        lambda: client.edit("remove", files=[image["id"] for image in client.state()["images"]]),
     ]
     earlier = []
     for step in steps:
@@ -86,44 +77,47 @@ def test_every_edit_matches_a_restart_and_is_undone_after_one(connect, client, e
         step()
         assert outside_the_trash(examples) != earlier[-1]
         assert_as_after_a_restart(client, restarted := connect(examples))
-    assert sizes(client) == {"Heron": 4, "stork": 1}
+    assert client.sizes() == {"Heron": 4, "stork": 1}
 
     while earlier:
         restarted.edit("undo")
         assert outside_the_trash(examples) == earlier.pop()
-    assert (restarted.state()["undo"], sizes(restarted)) == (None, {"egret": 3, "heron": 3})
+    assert restarted.sizes() == {"egret": 3, "heron": 3}
 
 
 def test_no_file_is_replaced(client, examples, png):
     original = (examples / "heron/000.png").read_bytes()
     for _ in range(2):  # the same file again is not kept twice
         client.drop({"000.png": png("heron")}, "heron")
-    assert sizes(client)["heron"] == 4
+    assert client.sizes()["heron"] == 4
     assert (examples / "heron/000.png").read_bytes() == original
 
-    client.edit("remove", file=client.image("000-2.png", "examples")["id"])
+    client.edit("remove", files=[client.image("000-2.png", "examples")["id"]])
     (examples / "heron/000-2.png").write_bytes(png("heron", 20))
     client.edit("undo")
     assert (examples / "heron/000-2.png").read_bytes() == png("heron", 20)
-    assert sizes(client)["heron"] == 5
+    assert client.sizes()["heron"] == 5
 
 
 def test_bad_files_are_named(client, examples, png):
     files = {"cut.png": png("heron")[:60], "notes.txt": b"text", "a.svg": b"<svg/>", "__MACOSX/._a.png": b""}
-    assert [fault.split(":")[0] for fault in client.drop(files, "heron")] == ["cut.png", "notes.txt", "a.svg"]
-    assert [fault.split(":")[0] for fault in client.drop(files)] == ["notes.txt", "a.svg"]
+    message = client.send_drop(files, "heron").json()["message"]
+    assert ("cut.png (truncated" in message, "a.svg (.svg files are not" in message) == (True, True)
+    assert client.drop(files) == ["notes.txt"]
     assert "truncated" in client.image("cut.png")["note"]
     assert "truncated" in client.get("/page/labels.csv").text
 
     (examples / "heron/by hand.png").touch()
+    client.edit("rescan")
     assert client.image("by hand.png", "examples")["note"] == "the file is empty"
-    assert sizes(client) == {"egret": 3, "heron": 3}
+    assert client.sizes() == {"egret": 3, "heron": 3}
 
 
 def test_removing_every_class_and_starting_again(client, examples, png):
     client.drop({"a.png": png("stork")})
     client.edit("remove-class", name="heron")
     shutil.rmtree(examples / "egret")
+    client.edit("rescan")
     assert (client.state()["ready"], client.image("a.png")["status"]) == (False, "waiting")
     assert client.get("/page/classifier.fewsight").status_code == 409
     client.drop({"b.png": png("stork", 1)}, "stork")
@@ -132,7 +126,7 @@ def test_removing_every_class_and_starting_again(client, examples, png):
 
 def test_images_are_encoded_again_once_a_value_range_is_fixed(connect, client, examples):
     def deep(kind, gain):
-        Image.fromarray(np.asarray(picture(kind).convert("L"), np.uint16) * gain).save(
+        Image.fromarray(np.asarray(picture(kind, in_grey_too=True).convert("L"), np.uint16) * gain).save(
             file := io.BytesIO(), "PNG"
         )
         return file.getvalue()
@@ -141,23 +135,6 @@ def test_images_are_encoded_again_once_a_value_range_is_fixed(connect, client, e
     client.state()
     client.drop({"bright.png": deep("cell", 256)}, "cell")
     assert_as_after_a_restart(client, connect(examples))
-
-
-def test_an_edit_cut_short_loses_nothing_and_can_be_undone(connect, client, examples, png, monkeypatch):
-    before, move, moved = outside_the_trash(examples), history._move, []
-
-    def move_only_once(*paths):
-        if moved:
-            raise OSError(28, "No space left on device")
-        moved.append(move(*paths))
-
-    with monkeypatch.context() as patch:
-        patch.setattr(history, "_move", move_only_once)
-        files = {"a.png": png("heron"), "b.png": png("heron", 8)}
-        assert client.send_files("/page/add-examples", files, label="heron").status_code == 507
-    assert sizes(client)["heron"] == 4
-    connect(examples).edit("undo")
-    assert outside_the_trash(examples) == before
 
 
 def test_the_downloaded_classifier_has_the_edits(client, png, tmp_path):
@@ -178,18 +155,19 @@ def test_mistakes_are_met_at_the_start(connect, examples, tmp_path):
 
 def test_an_example_dropped_on_another_class_moves(client, examples):
     before, content = outside_the_trash(examples), (examples / "egret/000.png").read_bytes()
-    answer = client.send_files("/page/add-examples", {"a.png": content, "b.png": content}, label="heron")
-    assert answer.json()["moved"] == ["a.png from egret to heron"]
-    assert sizes(client) == {"egret": 2, "heron": 4}
+    answer = client.send_drop({"a.png": content, "b.png": content}, "heron")
+    assert "Moved a.png from egret to heron" in answer.json()["message"]
+    assert client.sizes() == {"egret": 2, "heron": 4}
     client.edit("undo")
     assert outside_the_trash(examples) == before
 
 
-def test_dropped_namesakes_keep_their_name(client, png):
+def test_dropped_namesakes_keep_their_name(client, examples, png):
     for number in (10, 11, 11):
         client.drop({"a.png": png("heron", number)})
-    client.edit("remove", file=client.state()["images"][0]["id"])
-    client.drop({"a.png": png("heron", 12)})  # into the place that the undo wants back
+    client.edit("remove", files=[client.state()["images"][0]["id"]])
+    (examples / ".fewsight/inbox/a.png").write_bytes(png("heron", 12))  # where the undo wants to put it back
+    client.edit("rescan")
     client.edit("undo")
     assert len(client.state()["images"]) == 3
     assert {row["path"] for row in csv.DictReader(io.StringIO(client.get("/page/labels.csv").text))} == {

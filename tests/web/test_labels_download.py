@@ -12,8 +12,8 @@ def test_only_the_rows_confirmed_on_the_page_are_examples(connect, png, tmp_path
     client = connect(tmp_path / "birds")
     client.drop(files)
     for name, label in [("a.png", "heron"), ("c.png", "egret")]:
-        client.edit("add-class", name=label)
-        client.edit("set-label", file=client.image(name)["id"], label=label)
+        client.edit("add-classes", names=[label])
+        client.label(client.image(name)["id"], label)
     assert client.image("b.png")["label"] == "heron"
 
     for name, content in (files | {"labels.csv": client.get("/page/labels.csv").content}).items():

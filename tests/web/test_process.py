@@ -24,7 +24,8 @@ def test_the_manuals_examples(launch, examples, tiny, png, tmp_path, monkeypatch
     monkeypatch.chdir(tmp_path)
     Path("photo.jpg").write_bytes(png("heron"))
     Path("notes.txt").write_text("no image")
-    server = launch(*start.partition("#")[0].split()[2:], "--backbone", tiny)
+    Path("photos").mkdir()
+    server = launch(*start.splitlines()[1].partition("#")[0].split()[2:], "--backbone", tiny)
     curl, python = (code.replace("http://127.0.0.1:8000/", server.url) for code in (curl, python))
 
     photo, notes = json.loads(subprocess.run(curl, shell=True, capture_output=True, check=True).stdout)
@@ -35,7 +36,7 @@ def test_the_manuals_examples(launch, examples, tiny, png, tmp_path, monkeypatch
     assert server.process.wait() == 0
 
 
-def test_a_kill_during_edits_loses_no_example(launch, examples, tiny, png):
+def test_a_kill_during_edits_loses_no_example(launch, connect, examples, tiny, png):
     saved = {path.read_bytes() for path, _ in read_examples(examples)}
     server, under_way = launch(examples, "--backbone", tiny), threading.Event()
 
@@ -44,7 +45,10 @@ def test_a_kill_during_edits_loses_no_example(launch, examples, tiny, png):
             for turn in count():
                 new = [png("heron", 100 + 5 * turn + number) for number in range(5)]
                 files = [("files", ("a.png", content)) for content in new]
-                client.post("add-examples", files=files, data={"label": "heron"}).raise_for_status()
+                client.post(f"drops/{turn:08}/files", files=files).raise_for_status()
+                client.post(
+                    f"drops/{turn:08}/examples", json={"sent": 5, "label": "heron"}
+                ).raise_for_status()
                 saved.update(new)
                 if turn == 2:
                     under_way.set()
@@ -57,16 +61,17 @@ def test_a_kill_during_edits_loses_no_example(launch, examples, tiny, png):
     server.process.kill()
     editor.join()
 
+    restarted = connect(examples)
     paths = [path for path, _ in read_examples(examples)]
+    assert (len(paths) - 6) % 5 == 0, "An edit was left half made."
     assert saved <= {path.read_bytes() for path in paths}
     assert all(load_pixels(path, Preprocessing()).any() for path in paths)
-    restarted = launch(examples, "--backbone", tiny)
-    assert len(httpx.get(f"{restarted.url}page/state").json()["examples"]) == len(paths)
+    assert len(restarted.state()["examples"]) == len(paths)
 
 
 def test_no_source_and_a_port_that_is_taken(launch, cli, tiny, tmp_path):
     server = launch("--backbone", tiny, cwd=tmp_path)
-    httpx.post(f"{server.url}page/add-class", json={"name": "heron"})
+    httpx.post(f"{server.url}page/add-classes", json={"names": ["heron"]})
     assert (tmp_path / "fewsight-examples" / "heron").is_dir()
     outcome = cli("serve", "--port", httpx.URL(server.url).port)
     assert (outcome.status, "--port" in outcome.err) == (2, True)

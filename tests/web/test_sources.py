@@ -24,7 +24,7 @@ def assert_serves(client, classifier, paths):
     assert client.drop(files) == []
     state = client.state()
     assert [each["name"] for each in state["classes"]] == classifier.classes_.tolist()
-    assert [(image["label"], image["confidence"], image["novelty"]) for image in state["images"]] == [
+    assert [(image["ranked"][0][0], image["confidence"], image["novelty"]) for image in state["images"]] == [
         pytest.approx((p.label, p.confidence, p.novelty), abs=1e-4) for p in expected
     ]
 
@@ -48,17 +48,13 @@ def test_an_edited_folder_answers_as_its_downloaded_classifier(connect, saved_pa
     assert_serves(client, Classifier.from_folder(examples, **pair), queries(saved_pairs))
 
 
-def class_sizes(client):
-    return {each["name"]: each["size"] for each in client.state()["classes"]}
-
-
 def test_masks_are_not_examples(connect, examples):
     mask = Image.new("L", (32, 32))
     ImageDraw.Draw(mask).ellipse((8, 8, 24, 20), fill=255)
     for path in list(examples.glob("*/*.png")):
         mask.save(path.with_stem(f"{path.stem}_mask"))
     client = connect(examples)
-    assert class_sizes(client) == {"egret": 3, "heron": 3}
+    assert client.sizes() == {"egret": 3, "heron": 3}
     assert [example["name"] for example in client.state()["examples"]] == [
         "000.png",
         "001.png",
@@ -70,12 +66,30 @@ def test_a_wrapping_folder_is_entered_at_every_start(connect, tmp_path, png):
     inner = write_classes(tmp_path / "unzipped" / "birds", ["egret", "heron"])
     connect(inner.parent).drop({"new.png": png("stork")}, "stork")
     assert (inner / "stork" / "new.png").exists()
-    assert class_sizes(connect(inner.parent)) == {"egret": 3, "heron": 3, "stork": 1}
+    assert connect(inner.parent).sizes() == {"egret": 3, "heron": 3, "stork": 1}
 
 
 @pytest.mark.parametrize("labels", [["train", "test"], ["birds"]])
-def test_a_folder_that_the_page_has_used_opens_as_the_page_showed_it(connect, tmp_path, png, labels):
+def test_a_folder_that_the_page_has_used_opens_as_the_page_showed_it(connect, tmp_path, labels):
     client = connect(tmp_path / "new")
+    client.edit("add-classes", names=labels)
     for label in labels:
-        client.drop({f"{kind}/{label}.png": png(kind + label) for kind in ("egret", "heron")}, label)
-    assert class_sizes(connect(tmp_path / "new")) == class_sizes(client) == dict.fromkeys(labels, 2)
+        write_classes(tmp_path / "new" / label, ["egret", "heron"], each=1, first=len(label))
+    client.edit("rescan")
+    assert connect(tmp_path / "new").sizes() == client.sizes() == dict.fromkeys(labels, 2)
+
+
+@pytest.mark.parametrize("is_saved", [False, True])
+def test_good_parts_give_the_chance_of_a_defect(connect, tiny, png, tmp_path, is_saved):
+    good = write_classes(tmp_path, ["egret"], each=5) / "egret"
+    (classifier := Classifier(backbone=tiny)).fit(sorted(good.iterdir()), ["egret"] * 5)
+    classifier.save(saved := tmp_path / "good.fewsight")
+    client, files = (
+        connect(saved if is_saved else good),
+        {"a.png": png("egret"), "b.png": png("stork"), "c.png": b""},
+    )
+    expected = pytest.approx([each.defect for each in classifier.classify(files.values())], abs=1e-4)
+    assert [row["defect"] for row in client.predict(files).json()] == expected
+    client.drop(files)
+    assert [float(row["defect"]) if row["defect"] else None for row in client.rows()] == expected
+    assert len(list(good.iterdir())) == 5

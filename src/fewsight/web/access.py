@@ -7,20 +7,23 @@ import socket
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from starlette.datastructures import MutableHeaders
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fewsight.errors import FewsightError
 
 SHORTEST_TOKEN = 8
 HEALTH_PATH = "/api/health"
+OPEN_PATHS = (HEALTH_PATH, "/base.css", "/icon.svg")  # the last two are for the page that asks for the token
+TOKEN_PAGE = Path(__file__).with_name("static") / "token.html"
 BROWSER_RULES = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
-        "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
+        "base-uri 'none'; form-action 'self'; frame-ancestors 'none'; require-trusted-types-for 'script'"
     ),
     "Cross-Origin-Resource-Policy": "same-origin",
     "Referrer-Policy": "same-origin",
@@ -84,7 +87,7 @@ class AccessCheck:
         is_foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
         if origin not in (None, f"http://{host}", f"https://{host}") or (is_foreign and is_embedded):
             return JSONResponse({"detail": "Requests from other sites are refused."}, 403)
-        if not self._secret or request.scope["path"] == HEALTH_PATH:
+        if not self._secret or request.scope["path"] in OPEN_PATHS:
             return None
 
         # Cookies are shared between a host's ports, so each server names its own.
@@ -96,8 +99,13 @@ class AccessCheck:
         bearer = request.headers.get("authorization", "").removeprefix("Bearer ")
         if self._is_secret(_hashed(bearer)) or self._is_secret(request.cookies.get(cookie, "")):
             return None
+        challenge = {"WWW-Authenticate": "Bearer"}
+        if request.scope["path"] == "/":
+            page = TOKEN_PAGE.read_text(encoding="utf-8")
+            was_tried = "token" in request.query_params
+            return HTMLResponse(page.replace(" hidden>", ">") if was_tried else page, 401, challenge)
         advice = "A token is needed: open /?token=TOKEN, or send 'Authorization: Bearer TOKEN'."
-        return JSONResponse({"detail": advice}, 401, {"WWW-Authenticate": "Bearer"})
+        return JSONResponse({"detail": advice}, 401, challenge)
 
     def _is_secret(self, offered: str) -> bool:
         return secrets.compare_digest(offered.encode(errors="replace"), str(self._secret).encode())

@@ -17,7 +17,10 @@ router = APIRouter()
 
 
 class Row(BaseModel):
-    """The prediction for one image. With `top`, it also has label_2, confidence_2 and so on."""
+    """The prediction for one image. With `top`, it also has label_2, confidence_2 and so on.
+
+    A classifier that looks for defects adds `defect`, the chance of one.
+    """
 
     model_config = ConfigDict(extra="allow")
 
@@ -54,7 +57,7 @@ async def predict(request: Request, uploads: Uploads, top: Annotated[int, Query(
 
 @router.get(HEALTH_PATH)
 async def health(workspace: Served) -> Health:
-    return Health(ready=workspace.learner.labeller is not None)
+    return Health(ready=workspace.background.learnt.labeller is not None)
 
 
 def _check_pixels(uploads: list[Upload]) -> None:

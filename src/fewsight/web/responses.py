@@ -11,7 +11,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from fewsight.errors import describe_error
 from fewsight.progress import say
-from fewsight.workspace.workspace import NotFound, NotReady
+from fewsight.workspace.contents import NotFound
+from fewsight.workspace.edits import NameTaken
+from fewsight.workspace.history import Blocked, Outdated
+from fewsight.workspace.trash import TrashFull
+from fewsight.workspace.workspace import NotReady
 
 
 class AsciiJSON(JSONResponse):
@@ -36,7 +40,14 @@ async def error_response(request: Request, error: Exception) -> AsciiJSON:
             return AsciiJSON({"detail": f"The folder could not be changed: {cause}."}, status)
         case OSError():
             return _report_failure(error)
-    status = 404 if isinstance(error, NotFound) else 409 if isinstance(error, NotReady) else 400
+        # For these three, the page offers a way on.
+        case NameTaken():
+            return AsciiJSON({"detail": str(error), "taken": error.label}, 409)
+        case Blocked():
+            return AsciiJSON({"detail": f"Nothing was changed: {error}.", "blocked": True}, 409)
+        case TrashFull():
+            return AsciiJSON({"detail": str(error), "trashFull": True}, 409)
+    status = 404 if isinstance(error, NotFound) else 409 if isinstance(error, NotReady | Outdated) else 400
     return AsciiJSON({"detail": str(error)}, status)
 
 

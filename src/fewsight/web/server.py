@@ -1,5 +1,6 @@
 """From a SOURCE to a running server."""
 
+import hashlib
 import logging
 import os
 import socket
@@ -12,30 +13,32 @@ from typing import Any
 from urllib.parse import urlencode
 
 import uvicorn
-from PIL import Image
+from platformdirs import user_data_path
 
-from fewsight.classifier import Classifier
 from fewsight.classifier.saved import SUFFIX
-from fewsight.commands.sources import open_sources
+from fewsight.commands.sources import for_keeping, open_sources
 from fewsight.errors import FewsightError, FewsightWarning
 from fewsight.images import read_examples
 from fewsight.images.examples import class_root
+from fewsight.images.finding import Finder
 from fewsight.progress import say
 from fewsight.web.access import Access
 from fewsight.web.app import create_app
 from fewsight.web.connections import TimedConnection
 from fewsight.web.limits import Limits
-from fewsight.workspace.folder import TRASH, list_folder
+from fewsight.workspace.folder import list_classes
+from fewsight.workspace.names import HIDDEN
 from fewsight.workspace.workspace import Workspace
 
+DEFAULT_SOURCE = Path("fewsight-examples")
 SECONDS_TO_FINISH = 5  # for the requests under way at Ctrl-C
 
 
-def serve(source: Path, settings: Mapping[str, Any], access: Access, port: int) -> None:
-    """Serve the source until Ctrl-C. Port 0 takes any that is free."""
-    with _listen(access.host, port) as listener, open_workspace(source, settings) as workspace:
-        # From here on the page shows such things, and each edit would repeat them.
-        warnings.simplefilter("ignore", FewsightWarning)
+def serve(
+    source: Path | None, settings: Mapping[str, Any], access: Access, port: int, images: Path | None = None
+) -> None:
+    """Serve the source until Ctrl-C. Port 0 takes any that is free. images: a folder to label in place."""
+    with _listen(access.host, port) as listener, open_workspace(source, settings, images) as workspace:
         logging.getLogger("python_multipart").setLevel(logging.ERROR)  # the client is told of its bad form
         config = uvicorn.Config(
             create_app(workspace, access, Limits()),
@@ -52,38 +55,66 @@ def serve(source: Path, settings: Mapping[str, Any], access: Access, port: int) 
 
 
 @contextmanager
-def open_workspace(source: Path, settings: Mapping[str, Any]) -> Iterator[Workspace]:
+def open_workspace(
+    source: Path | None, settings: Mapping[str, Any], images: Path | None = None
+) -> Iterator[Workspace]:
     """Open a folder for editing, or any other source for predictions only."""
+    if images and not images.is_dir():
+        raise FewsightError(f"--images needs a folder, and {images} is not one.")
+    source = source or (_answers_folder(images) if images else DEFAULT_SOURCE)
     with ExitStack() as stack:
-        title = source.resolve().name
         if _can_be_edited(source):
-            workspace = Workspace(_checked_root(source, settings), title, settings)
+            root, fixed = _checked_root(source, images), None
+            settings = for_keeping([], settings)  # its classifier can be downloaded
         else:
-            scratch = Path(stack.enter_context(TemporaryDirectory(prefix="fewsight-")))
-            workspace = Workspace(scratch, title, settings, open_sources([source], settings))
-        stack.callback(workspace.inbox.close)
-        if workspace.learner.problem:
-            raise FewsightError(workspace.learner.problem)
-        if labeller := workspace.learner.labeller:
-            for extractor in labeller.fitted.model.embedder.extractors:
-                _ = extractor.encoder  # load it now, and not during the first request
+            if _is_one_class(source):
+                say(
+                    f"{source} has no class folders, so its pictures are taken as good parts. "
+                    f"To label them, run: fewsight serve --images {source}"
+                )
+            fixed = open_sources([source], settings)
+            root = Path(stack.enter_context(TemporaryDirectory(prefix="fewsight-")))
+        # From here on the page shows such things, and each edit would repeat them.
+        warnings.simplefilter("ignore", FewsightWarning)
+        title = (images or source).resolve().name
+        workspace = Workspace(root, settings, images=images, fixed=fixed, title=title)
+        stack.callback(workspace.background.close)
+        if (learnt := workspace.background.learnt).problem:
+            raise FewsightError(learnt.problem)
+        for extractor in learnt.embedder.extractors:
+            _ = extractor.encoder  # load it now, and not during the first request
         yield workspace
+
+
+def _answers_folder(images: Path) -> Path:
+    """Name the folder for the answers about these images: among the user's data, and the same each time."""
+    place = images.resolve()
+    key = hashlib.sha256(os.fsencode(place)).hexdigest()[:8]
+    return user_data_path("fewsight", appauthor=False) / f"{place.name[:40]}-{key}"
 
 
 def _can_be_edited(source: Path) -> bool:
     if source.exists():
-        return source.is_dir() and os.access(source, os.W_OK)
+        return source.is_dir() and os.access(source, os.W_OK) and not _is_one_class(source)
     return source.suffix.lower() not in (SUFFIX, ".csv", ".txt")  # a folder, to be made at the first edit
 
 
-def _checked_root(source: Path, settings: Mapping[str, Any]) -> Path:
-    """Find the folder of classes to edit. Errors and downloads show now, at the terminal."""
-    if not list_folder(source).examples:
-        with warnings.catch_warnings(action="ignore", category=FewsightWarning):
-            Classifier(**settings).fit([Image.new("RGB", (8, 8))], ["blank"])
-    elif not (
-        source / TRASH.parent
-    ).exists():  # a folder that the page has used is taken as the page shows it
+def _is_one_class(source: Path) -> bool:
+    """Tell whether this is a plain folder of pictures, in which the page must not make class folders."""
+    if not source.is_dir() or (source / HIDDEN).exists():
+        return False
+    return {is_folder for _, is_folder in Finder().entries(source)} == {False}
+
+
+def _checked_root(source: Path, images: Path | None) -> Path:
+    """Find the folder of classes to edit. What is wrong with its layout shows now, at the terminal."""
+    if images and images.resolve().is_relative_to(source.resolve()):
+        raise FewsightError(
+            f"The page edits {source}, and must not change {images}, which is in it. "
+            "Keep the examples in another folder, or give only --images."
+        )
+    # A folder that the page has used is taken as the page shows it.
+    if not (source / HIDDEN).exists() and list_classes(source)[1]:
         read_examples(source)
         return class_root(source)
     return source

@@ -1,122 +1,142 @@
-"""What the page shows of a workspace, and what it downloads."""
+"""The state that the page draws. Its size does not grow with the number of images."""
 
-import io
-from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import replace
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import Any
+from collections import defaultdict
+from typing import Annotated, Any, Literal
 
-from PIL import Image
+from pydantic import BaseModel, Field
 
-from fewsight.classifier import Prediction
-from fewsight.classifier.prediction import columns
-from fewsight.commands.writers import write_csv
-from fewsight.figures.overlay import picture_seen, spotlight
-from fewsight.images.checked_rows import CONFIRMED
-from fewsight.workspace.folder import File
-from fewsight.workspace.workspace import NotReady, Workspace
+from fewsight.workspace.board import FILTERS, Board, Row
+from fewsight.workspace.browsing import Order, Visit
+from fewsight.workspace.checks import Check
+from fewsight.workspace.history import Record
+from fewsight.workspace.workspace import Workspace
 
-THUMBNAIL_SIDE, PICTURE_SIDE = 256, 720
+MOST_TILES = 1000
+
+Shown = Literal[
+    "questions", "check", "all", "doubtful", "unknown", "confirmed", "unreadable", "twice", "examples"
+]
 
 
-def page_state(workspace: Workspace) -> dict[str, Any]:
-    with workspace.current():
-        learner = workspace.learner
-        sizes = Counter(example.label for example in learner.examples)
-        names = workspace.listing.classes if workspace.is_editable else workspace.labeller.fitted.classes
-        return {
-            "title": workspace.title,
-            "editable": workspace.is_editable,
-            "ready": learner.labeller is not None,
-            "problem": learner.problem,
-            "undo": workspace.history.last,
-            "classes": [{"name": str(name), "size": sizes[name]} for name in names],
-            "examples": list(_examples(workspace)),
-            "images": [_image(*each) for each in _labelled(workspace)],
-        }
+class View(BaseModel):
+    """The list that a window looks at, and the part of it that is near the screen."""
+
+    show: Shown = "all"
+    label: str | None = None
+    order: Order = "name"
+    like: str | None = None
+    words: Annotated[str | None, Field(max_length=200)] = None
+    visit: str = ""
+    start: Annotated[int, Field(ge=0)] = 0
+    count: Annotated[int, Field(ge=0)] = MOST_TILES
+    cursor: str | None = None  # an image whose place in the list is wanted
 
 
-def labels_csv(workspace: Workspace) -> bytes:
-    """Write the dropped images' labels as CSV, marking those that the user confirmed."""
-    waiting = Prediction(path=None, error="not labelled yet")
-    with workspace.current():
-        rows = [
-            replace(prediction or waiting, path=file.name, runners_up=()).as_dict()
-            | {CONFIRMED: "yes" if is_confirmed else None}
-            for file, prediction, is_confirmed in _labelled(workspace)
-        ]
-    write_csv(rows, text := io.StringIO(newline=""), columns(top=1))
-    return text.getvalue().encode()
-
-
-def saved_classifier(workspace: Workspace) -> bytes:
-    with workspace.current(), TemporaryDirectory() as folder:
-        if not workspace.learner.classifier:
-            raise NotReady("There is no classifier until there are examples.")
-        workspace.learner.classifier.save(path := Path(folder) / "classifier.fewsight")
-        return path.read_bytes()
-
-
-def picture(workspace: Workspace, file_id: str, side: int) -> bytes:
-    """Encode a file afresh as JPEG, so that a browser is never handed a client's own bytes."""
-    return _jpeg(picture_seen(workspace.file(file_id).path, workspace.preprocessing, side))
-
-
-def deciding_patches(workspace: Workspace, file_id: str) -> bytes:
-    path = workspace.file(file_id).path
-    relevance = workspace.labeller.explain(path).relevance
-    return _jpeg(spotlight(picture_seen(path, workspace.preprocessing, PICTURE_SIDE), relevance))
-
-
-def _labelled(workspace: Workspace) -> Iterator[tuple[File, Prediction | None, bool]]:
-    """Yield each dropped image, its answer, and whether the user gave that by making it an example."""
-    predictions, given = workspace.inbox.predictions(), _labels_by_digest(workspace)
-    for file in workspace.listing.images.values():
-        prediction, labels = predictions.get(file.id), given.get(workspace.inbox.digest(file), [])
-        if prediction and len(labels) == 1:
-            certain = replace(prediction, label=labels[0], confidence=1.0, unknown=False, runners_up=())
-            yield file, certain, True
-        else:
-            yield file, prediction, False
-
-
-def _image(file: File, prediction: Prediction | None, is_confirmed: bool) -> dict[str, Any]:
-    record: dict[str, Any] = {"id": file.id, "name": file.name}
-    if prediction is None:
-        return record | {"status": "waiting"}
-    if prediction.error:
-        return record | {"status": "unreadable", "note": prediction.error}
-    ranked = [(prediction.label, prediction.confidence), *prediction.runners_up]
-    return record | {
-        "status": "confirmed" if is_confirmed else "unknown" if prediction.unknown else "guessed",
-        "label": str(prediction.label),
-        "confidence": prediction.confidence,
-        "novelty": prediction.novelty,
-        "ranked": [(str(label), confidence) for label, confidence in ranked],
+def page_state(workspace: Workspace, view: View) -> dict[str, Any]:
+    background = workspace.background
+    # These two are read first, so that the page is never told that work is over and shown what came before.
+    is_idle, is_learning = background.is_idle, background.is_learning
+    board, learnt = background.board(), background.learnt
+    contents, check = board.contents, workspace.checks.present(board, learnt)
+    rows = listed(workspace, board, view)
+    is_choosing = (
+        view.show == "questions" and not (rows or background.failure) and background.questions.is_due(board)
+    )
+    if is_choosing:
+        background.want("questions")
+    place = next((place for place, row in enumerate(rows) if row.file.id == view.cursor), None)
+    start = min(view.start, max(0, len(rows) - 1))
+    return {
+        "title": workspace.title,
+        "folder": str(workspace.root),
+        "editable": workspace.is_editable,
+        "ready": learnt.labeller is not None,
+        "problem": learnt.problem or background.failure,
+        "readsWords": learnt.embedder.text_extractor is not None,
+        "defects": bool(learnt.labeller and learnt.labeller.looks_for_defects),
+        "look": learnt.embedder.specs[0].key()[:8],  # it changes with the value range, as pictures then do
+        "undo": _edit(contents.to_undo),
+        "redo": _edit(contents.to_redo),
+        "trashBytes": contents.trash_bytes,
+        "leftOut": len(contents.marks.removed) if workspace.images_folder else 0,
+        "classes": _classes(board),
+        "counts": {name: board.count(name, view.label) for name in FILTERS},
+        "progress": {
+            "images": len(board.images),
+            "unread": sum(not background.pool.is_read(key) for key in board.images),
+            "waiting": board.count_images(lambda row: row.status == "waiting"),
+            "provisional": board.count_images(lambda row: row.is_provisional),
+            "learning": is_learning,
+            "choosing": is_choosing,
+            "busy": is_choosing or not is_idle or not background.is_idle,
+        },
+        "levelledOff": background.questions.has_levelled_off,
+        "check": _check(check) if check else None,
+        "hadCheck": bool(contents.marks.check),
+        "list": {
+            "total": len(rows),
+            "start": start,
+            "images": [tile(board, row) for row in rows[start : start + min(view.count, MOST_TILES)]],
+            "cursor": None if place is None else {"place": place, "image": tile(board, rows[place])},
+        },
     }
 
 
-def _examples(workspace: Workspace) -> Iterator[dict[str, Any]]:
-    learner, given = workspace.learner, _labels_by_digest(workspace)
-    labels_by_path = {path: given[example.digest] for example in learner.examples for path in example.paths}
-    for file in workspace.listing.examples.values():
-        record = {"id": file.id, "name": file.name, "label": file.label, "status": "example"}
-        if cause := learner.unreadable.get(str(file.path)):
-            record |= {"status": "unreadable", "note": cause}
-        elif others := [label for label in labels_by_path.get(str(file.path), []) if label != file.label]:
-            record["note"] = f"The same picture is also in {others[0]}."
-        yield record
+def listed(workspace: Workspace, board: Board, view: View) -> list[Row]:
+    """Give every row of a view, in order."""
+    background = workspace.background
+    if view.show == "questions":
+        return background.questions.present(board)
+    if view.show == "check":
+        return check.sample if (check := workspace.checks.present(board, background.learnt)) else []
+    if view.words:
+        background.want("words")
+    visit = Visit(view.visit, view.order, view.like, view.words)
+    rows = board.select(view.show, view.label)
+    return workspace.sorter.sort(rows, visit, background.pool.images, background.learnt.embedder)
 
 
-def _labels_by_digest(workspace: Workspace) -> dict[str | None, list[Any]]:
-    labels: dict[str | None, list[Any]] = defaultdict(list)
-    for example in workspace.learner.examples:
-        labels[example.digest].append(example.label)
-    return labels
+def brief(row: Row) -> dict[str, Any]:
+    """Give as much of a row as is needed to answer for it."""
+    return {"id": row.file.id, "status": row.status, "label": row.label}
 
 
-def _jpeg(image: Image.Image) -> bytes:
-    image.save(file := io.BytesIO(), "JPEG", quality=88)
-    return file.getvalue()
+def tile(board: Board, row: Row) -> dict[str, Any]:
+    record = brief(row) | {"name": row.file.name, "note": row.note}
+    if (guess := row.prediction) and not guess.error:
+        ranked = [(guess.label, guess.confidence or 0), *guess.runners_up]
+        record["ranked"] = [(str(label), round(confidence, 5)) for label, confidence in ranked]
+        record["defect"] = guess.defect
+        record["novelty"] = round(guess.novelty or 0, 5)
+    flags = {
+        "provisional": row.is_provisional,
+        "inPlace": row.file.is_in_place,
+        "isExample": row.file.label is not None,
+        "skipped": row.file.id in board.contents.marks.skipped,
+    }
+    return record | {name: True for name, is_set in flags.items() if is_set}
+
+
+def _classes(board: Board) -> list[dict[str, Any]]:
+    examples = defaultdict(list)
+    for key, row in board.examples.items():
+        if row.status != "unreadable":
+            examples[row.label].append(key)
+    return [
+        {
+            "name": name,
+            "examples": len(examples[name]),
+            "images": board.count("all", name),
+            "thumbnail": next(iter(examples[name]), None),
+        }
+        for name in board.contents.classes
+    ]
+
+
+def _edit(record: Record | None) -> dict[str, str] | None:
+    return {"id": record.id, "description": record.description} if record else None
+
+
+def _check(check: Check) -> dict[str, Any]:
+    result = check.result.as_dict() if check.result else None
+    return {"size": len(check.sample), "open": check.open, "images": check.images, "result": result}

@@ -60,9 +60,10 @@ def _label(labeller: Labeller, jobs: list[_Job]) -> None:
     predictions = labeller.classify(embedded, max(job.top for job in jobs))
     for job in jobs:
         top = min(job.top, len(labeller.fitted.classes))
-        job.rows.set_result([_row(upload, next(predictions), top) for upload in job.uploads])
+        names = columns(top, labeller.looks_for_defects)
+        job.rows.set_result([_row(upload, next(predictions), top, names) for upload in job.uploads])
 
 
-def _row(upload: Upload, prediction: Prediction, top: int) -> dict[str, object]:
+def _row(upload: Upload, prediction: Prediction, top: int, names: list[str]) -> dict[str, object]:
     prediction = replace(prediction, path=upload.name, runners_up=prediction.runners_up[: top - 1])
-    return dict.fromkeys(columns(top)) | rounded(prediction.as_dict())
+    return dict.fromkeys(names) | rounded(prediction.as_dict())

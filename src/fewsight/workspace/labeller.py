@@ -15,9 +15,7 @@ class Labeller(NamedTuple):
     """Labels images for the server, making threads take turns on a device that needs that."""
 
     fitted: Fitted
-
-    def embed(self, images: Iterable[ImageInput]) -> Iterator[Embedded]:
-        return under_mps_lock(self.fitted.embed(images))
+    rough: Fitted | None = None  # it answers from the first backbone's features, until an image has the rest
 
     def embed_as_needed(self, images: Iterable[ImageInput]) -> Iterator[Embedded]:
         return under_mps_lock(self.fitted.embed_as_needed(images))
@@ -28,3 +26,7 @@ class Labeller(NamedTuple):
     def explain(self, image: ImageInput) -> Explanation:
         with mps_lock():
             return explain(self.fitted, image)
+
+    @property
+    def looks_for_defects(self) -> bool:
+        return self.fitted.good is not None

@@ -1,16 +1,20 @@
-"""Names that come from a client, made safe to put on a disk."""
+"""The places in a served folder, and names from a client made safe to put there."""
 
 import re
+import unicodedata
+from collections.abc import Collection
 from pathlib import Path, PurePath
 
 from fewsight.commands.sorting import folder_name
 from fewsight.errors import FewsightError
+from fewsight.images.class_names import means_no_class, one_spelling
 from fewsight.images.finding import is_junk
 from fewsight.storage.file_names import first_free, numbered_paths, with_number
 
 MOST_BYTES = 200  # file systems allow 255, and a name may yet gain a number and a suffix
-MOST_LEVELS = 4
-INBOX = Path(".fewsight/inbox")
+MOST_LEVELS = 50  # of a dropped file's path, well within what folders are searched to
+HIDDEN = Path(".fewsight")
+INBOX, MARKS, TRASH, UPLOADS = (HIDDEN / name for name in ("inbox", "marks", "trash", "uploads"))
 NAMESAKES = re.compile(r"\.\d+")  # folders in the inbox. No name from a client starts with a dot.
 
 
@@ -18,11 +22,26 @@ def check_class_name(name: str) -> None:
     """Refuse a class name that would need escaping, since the folder's name is the label."""
     if not name.strip() or len(name.encode(errors="replace")) > MOST_BYTES:
         raise FewsightError(f"A class needs a name, of at most {MOST_BYTES} bytes.")
+    if means_no_class(name):
+        raise FewsightError(f"'{name}' is the answer for images of no class, so no class can have that name.")
     if _safe_part(name) != name or is_junk(name):
         raise FewsightError(
             f"'{name}' cannot be a folder's name. Leave out / \\ : * ? \" < > |, dots at either end, "
             "and names that the system keeps for itself."
         )
+
+
+def known_class(name: str, classes: Collection[str]) -> str | None:
+    """Find the class that this name is a spelling of, by the rules that the commands use."""
+    if name in classes:
+        return name
+    usual = one_spelling([*classes, name], "the class names")
+    return next((known for known in classes if usual[known] == usual[name]), None)
+
+
+def name_on_any_disk(name: str) -> str:
+    """Give a key that is equal for names which some disk takes for the same."""
+    return unicodedata.normalize("NFC", name).casefold()
 
 
 def path_parts(sent: str) -> list[str]:
@@ -43,7 +62,7 @@ def numbered(path: Path, number: int) -> Path:
 
 
 def shown_name(path: Path, folder: Path) -> str:
-    return "/".join(part for part in path.relative_to(folder).parts if not NAMESAKES.fullmatch(part))
+    return "/".join(part for part in path.parts[len(folder.parts) :] if not NAMESAKES.fullmatch(part))
 
 
 def free_path(path: Path, taken: set[Path]) -> Path:
@@ -56,3 +75,7 @@ def free_path(path: Path, taken: set[Path]) -> Path:
 def _safe_part(part: str) -> str:
     # The end is kept, because the suffix is there. Cutting may lay bare a dot, hence the second pass.
     return folder_name(folder_name(part).encode(errors="replace")[-MOST_BYTES:].decode(errors="ignore"))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 'es' if noun.endswith('s') else 's'}"

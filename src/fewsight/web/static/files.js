@@ -1,9 +1,9 @@
 // Getting files from the user, by a picker or by a drop. Each is { file, path }.
 
 import { byId } from "./dom.js";
+import { focusImages } from "./focus.js";
 
-// A button that kept the focus would take the Enter that is meant to confirm a label.
-const focusImages = () => byId("images").focus({ preventScroll: true });
+export const IMAGES_TYPE = "application/x-fewsight-images"; // of a drag from the grid
 
 export function pick(kind, take) {
   const picker = byId(`${kind}-picker`);
@@ -15,21 +15,25 @@ export function pick(kind, take) {
   picker.click();
 }
 
-export function acceptDrops(target, take) {
+/** `takeFiles` gets a promise of the files, as a large folder takes a while to list. `takeTiles` is optional. */
+export function acceptDrops(target, takeFiles, takeTiles) {
+  const taker = ({ dataTransfer: { types } }) => (types.includes(IMAGES_TYPE) ? takeTiles : types.includes("Files") && takeFiles);
   target.ondragover = (event) => {
+    if (!taker(event)) return;
     event.preventDefault();
     event.stopPropagation();
     target.classList.add("drop-target");
   };
   target.ondragleave = () => target.classList.remove("drop-target");
-  target.ondrop = async (event) => {
+  target.ondrop = (event) => {
+    if (!taker(event)) return;
     event.preventDefault();
     event.stopPropagation();
-    target.classList.remove("drop-target");
+    for (const each of document.querySelectorAll(".drop-target")) each.classList.remove("drop-target");
     focusImages();
-    // The items are gone once this handler first waits, so all are opened at once.
+    // The items are gone once this handler returns, so all are opened at once.
     const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
-    take((await Promise.all(items.map(filesOfItem))).flat());
+    taker(event)(Promise.all(items.map(filesOfItem)).then((lists) => lists.flat()));
   };
 }
 
@@ -46,7 +50,7 @@ async function filesUnder(entry) {
   const found = [];
   // A folder is listed a hundred entries at a time.
   for (let some; (some = await promised(reader.readEntries.bind(reader))).length; ) {
-    found.push(...(await Promise.all(some.map(filesUnder))).flat());
+    found.push(await Promise.all(some.map(filesUnder)));
   }
-  return found;
+  return found.flat(2);
 }

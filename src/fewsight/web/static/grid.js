@@ -1,82 +1,115 @@
-// The images, as tiles. Only those that have been scrolled to are made.
+// The images, as tiles. Only those near the screen exist, however long the list is.
 
-import { byId, element, percent } from "./dom.js";
-import { onChange, statusClass, store, update } from "./store.js";
+import { showFullSize } from "./dialogs.js";
+import { byId, drawList, element, percent, setText } from "./dom.js";
+import { IMAGES_TYPE } from "./files.js";
+import { extendTo, inTurn, moveTo, selected, toggle } from "./selection.js";
+import { canAnswer, imageAt, listLength, onChange, pictureUrl, store, withAnswer } from "./store.js";
+import { refresh } from "./sync.js";
 
-const TILES_AT_ONCE = 120;
+const GAP = 10;
+const CAPTION_HEIGHT = 30;
+const SPARE_ROWS = 2; // drawn beyond each edge of the screen
+const SPARE_IMAGES = 120; // fetched beyond those
 const grid = byId("grid");
-let tiles = new Map();
-let reach = TILES_AT_ONCE;
-let view;
+const tiles = byId("tiles");
+let columns = 1;
+let dragged = [];
+
+export const columnCount = () => columns;
+export const draggedImages = () => dragged;
 
 const BADGES = {
-  guessed: (image) => percent(image.confidence),
+  guessed: (image) => percent(image.ranked[0][1]),
+  doubtful: (image) => percent(image.ranked[0][1]),
   unknown: () => "Unknown",
+  rejected: () => "✓ Unknown",
   confirmed: () => "✓ Confirmed",
   unreadable: () => "Unreadable",
-  example: (image) => (image.note ? "In two classes" : ""),
-  waiting: () => "",
+  twice: () => "In two classes",
 };
 
+function caption({ status, label, name, ranked }) {
+  if (status === "rejected") return "None of these";
+  if (status === "unknown" && store.server.defects) return "May be faulty";
+  if (status === "unknown") return store.server.classes.length > 1 ? `${ranked[0][0]}?` : `Not like ${ranked[0][0]}`;
+  if (status === "waiting" && store.step === "teach") return "Name it";
+  return status === "unreadable" ? name : label ?? name;
+}
+
 function draw() {
-  const newView = JSON.stringify([store.filter, store.label, store.order]);
-  if (view !== newView) {
-    [view, reach] = [newView, TILES_AT_ONCE];
-    byId("images").scrollTop = 0;
+  const available = tiles.clientWidth;
+  const smallest = available < 500 ? 104 : store.step === "teach" ? 152 : 136;
+  columns = Math.max(1, Math.floor((available + GAP) / (smallest + GAP)));
+  const width = (available + GAP) / columns - GAP;
+  const height = Math.round(0.85 * width) + CAPTION_HEIGHT;
+  const topOf = (place) => Math.floor(place / columns) * (height + GAP);
+  tiles.style.height = `${topOf(listLength() + columns - 1)}px`;
+  if (store.mustScroll && available) {
+    const top = topOf(store.cursor.place);
+    grid.scrollTop = Math.min(top, Math.max(grid.scrollTop, top + height + 3 * GAP - grid.clientHeight));
+    store.mustScroll = !store.isListed;
   }
-  reach = Math.max(reach, store.shown.indexOf(store.selected) + 1);
-  const hadFocus = grid.contains(document.activeElement) || document.activeElement === byId("images");
-  tiles = new Map(store.shown.slice(0, reach).map((image) => [image.id, tile(image)]));
-  const wanted = [...tiles.values()];
-  if (wanted.length !== grid.children.length || wanted.some((each, at) => each !== grid.children[at])) {
-    grid.replaceChildren(...wanted);
+
+  const rowAt = (y) => Math.floor(y / (height + GAP));
+  const first = Math.max(0, rowAt(grid.scrollTop) - SPARE_ROWS) * columns;
+  const end = Math.min(listLength(), (rowAt(grid.scrollTop + grid.clientHeight) + 1 + SPARE_ROWS) * columns);
+  const places = Array.from({ length: Math.max(0, end - first) }, (_, offset) => first + offset);
+  fetchAround(first, end);
+  drawList(tiles, places, (place) => imageAt(place)?.id ?? place, newTile, (tile, place) => {
+    const translate = `${(place % columns) * (width + GAP)}px ${topOf(place)}px`;
+    Object.assign(tile.style, { width: `${width}px`, height: `${height}px`, translate });
+    Object.assign(tile, { place, ariaPosInSet: place + 1, ariaSetSize: listLength() });
+    if (imageAt(place)) drawTile(tile, withAnswer(imageAt(place)));
+  });
+  grid.setAttribute("aria-activedescendant", `tile-${store.cursor.image?.id}`);
+  grid.classList.toggle("ticking", store.ticked.size > 0);
+}
+
+function fetchAround(first, end) {
+  const { start, count } = store.window;
+  const margin = SPARE_IMAGES / 2;
+  if (!store.isListed || (start <= Math.max(0, first - margin) && Math.min(listLength(), end + margin) <= start + count)) return;
+  store.window = { start: Math.max(0, first - SPARE_IMAGES), count: end - first + 2 * SPARE_IMAGES };
+  refresh();
+}
+
+function drawTile(tile, image) {
+  const [picture, badge, name] = tile.children;
+  const isCursor = image.id === store.cursor.image?.id;
+  const isSkipped = image.skipped && store.step === "check" && !["confirmed", "rejected"].includes(image.status);
+  const source = image.status === "unreadable" ? "" : pictureUrl("thumbnail", image.id);
+  if (picture.source !== source) {
+    picture.replaceChildren(source ? element("img", { src: source, alt: "", draggable: false, decoding: "async" }) : image.note);
+    picture.source = source;
   }
-  if (hadFocus) tiles.get(store.selected?.id)?.focus({ preventScroll: true });
+  setText(badge, isSkipped ? "Skipped" : BADGES[image.status]?.(image) ?? "");
+  setText(name, caption(image));
+  tile.className = `tile ${isSkipped ? "waiting" : image.status}${isCursor ? " cursor" : ""}${image.isLeaving ? " leaving" : ""}`;
+  tile.ariaSelected = store.ticked.size ? store.ticked.has(image.id) : isCursor;
+  tile.draggable = canAnswer();
 }
 
-function tile(image) {
-  const made = tiles.get(image.id) ?? newTile(image);
-  const [picture, badge, caption] = made.children;
-  const isSelected = image === store.selected;
-  if (image.status === "unreadable") picture.replaceWith(element("span", { className: "blank" }, image.note));
-  badge.textContent = BADGES[image.status](image);
-  caption.textContent = image.status === "unreadable" ? image.name : image.label ?? image.name;
-  if (image.status === "unknown") caption.append("?");
-  return Object.assign(made, { className: `tile ${statusClass(image)}`, ariaSelected: isSelected, tabIndex: isSelected ? 0 : -1 });
+function newTile(place) {
+  const image = imageAt(place);
+  if (!image) return element("div", { className: "tile" });
+  const parts = ["picture", "badge", "name", "tick"].map((className) => element("span", { className }));
+  const tile = element("div", { id: `tile-${image.id}`, role: "option", title: image.name }, ...parts);
+  tile.onclick = (event) =>
+    inTurn(() => {
+      if (event.shiftKey) return extendTo(tile.place);
+      const adds = event.ctrlKey || event.metaKey;
+      if (adds && !store.ticked.size && tile.place !== store.cursor.place) toggle(store.cursor.place);
+      return adds || event.target.matches(".tick") ? toggle(tile.place) : moveTo(tile.place);
+    });
+  tile.ondblclick = (event) => event.target.matches(".tick") || inTurn(showFullSize);
+  tile.ondragstart = (event) => {
+    dragged = store.ticked.has(image.id) ? selected() : [imageAt(tile.place)];
+    event.dataTransfer.setData(IMAGES_TYPE, String(dragged.length));
+  };
+  return tile;
 }
 
-function newTile(image) {
-  return element(
-    "div",
-    { role: "option", title: image.name, onclick: () => update({ selected: image }) },
-    element("img", { loading: "lazy", src: `page/thumbnail/${image.id}`, alt: "", draggable: false }),
-    element("span", { className: "badge" }),
-    element("span", { className: "name" }),
-  );
-}
-
-export function focusSelected() {
-  const selected = tiles.get(store.selected?.id);
-  selected?.focus({ preventScroll: true });
-  selected?.scrollIntoView({ block: "nearest" });
-}
-
-export function moveSelection(columns, rows) {
-  const width = getComputedStyle(grid).gridTemplateColumns.split(" ").length;
-  const place = store.shown.indexOf(store.selected) + columns + rows * width;
-  update({ selected: store.shown[Math.max(0, Math.min(place, store.shown.length - 1))] });
-  focusSelected();
-}
-
-const end = new IntersectionObserver(([{ isIntersecting }]) => {
-  if (!isIntersecting || reach >= store.shown.length) return;
-  reach += TILES_AT_ONCE;
-  draw();
-}, { rootMargin: "600px", scrollMargin: "600px" });
-
-onChange(() => {
-  draw();
-  // Observing afresh reports the end again if it is still in view, as on a large screen.
-  end.disconnect();
-  end.observe(byId("grid-end"));
-});
+grid.onscroll = draw;
+new ResizeObserver(() => store.server && draw()).observe(grid);
+onChange(draw);

@@ -1,57 +1,76 @@
-// The keyboard.
+// The keyboard. Keys about images act only while the images have the focus.
 
-import { inTurn, labelSelected, removeSelected, undo } from "./actions.js";
+import { confirmSelected, labelSelected, removeSelected } from "./answers.js";
 import { DIGITS, classOf } from "./classkeys.js";
+import { showFullSize } from "./dialogs.js";
 import { byId } from "./dom.js";
-import { focusSelected, moveSelection } from "./grid.js";
-import { store } from "./store.js";
+import { redo, undo } from "./edits.js";
+import { focusImages, hasImagesFocus } from "./focus.js";
+import { columnCount } from "./grid.js";
+import { findClass, findSimilar } from "./inspector.js";
+import { extendTo, inTurn, moveTo, selectAll, toggle } from "./selection.js";
+import { NONE_OF_THESE, store, update } from "./store.js";
 import { hideToast } from "./toast.js";
 
-const showKeys = () => byId("keys").showModal();
-const labelWith = (digit) => () => classOf(digit) && labelSelected(classOf(digit));
-
-const MOVES = {
-  arrowleft: () => moveSelection(-1, 0),
-  arrowright: () => moveSelection(1, 0),
-  arrowup: () => moveSelection(0, -1),
-  arrowdown: () => moveSelection(0, 1),
-  home: () => moveSelection(-Infinity, 0),
-  end: () => moveSelection(Infinity, 0),
+const STEPS = {
+  arrowleft: () => -1,
+  arrowright: () => 1,
+  arrowup: () => -columnCount(),
+  arrowdown: () => columnCount(),
+  pageup: () => -3 * columnCount(),
+  pagedown: () => 3 * columnCount(),
+  home: () => -Infinity,
+  end: () => Infinity,
 };
 
-const COMMANDS = {
-  ...Object.fromEntries(DIGITS.map((digit) => [digit, labelWith(digit)])),
-  enter: () => labelSelected(),
+const ON_IMAGES = {
+  ...Object.fromEntries(DIGITS.map((digit) => [digit, () => classOf(digit) && labelSelected(classOf(digit))])),
+  enter: confirmSelected,
+  x: () => labelSelected(NONE_OF_THESE),
   delete: removeSelected,
   backspace: removeSelected,
-  u: undo,
+  " ": () => inTurn(() => toggle(store.cursor.place)),
+  f: () => inTurn(showFullSize),
+  l: () => inTurn(findSimilar),
   p: () => byId("show-patches").click(),
-  n: () => byId("new-class-name").focus(),
-  "/": () => byId("find-class").focus(),
-  "?": showKeys,
 };
 
-function backToImages() {
+const ANYWHERE = {
+  u: () => undo(),
+  r: () => redo(),
+  n: () => byId("new-class-name").focus(),
+  "/": findClass,
+  "?": () => byId("keys").showModal(),
+};
+
+function escape() {
   hideToast();
-  document.activeElement.blur();
-  focusSelected();
+  if (hasImagesFocus()) update({ ticked: new Map() });
+  focusImages();
 }
 
 function actionFor(event) {
   const key = event.key.toLowerCase();
-  if (!store.server || byId("keys").open) return null;
-  if (key === "escape") return backToImages;
-  if (event.target.matches("input:not([type]), select")) return null;
-  if (event.ctrlKey || event.metaKey || event.altKey) return key === "z" && !event.shiftKey && !event.altKey && undo;
-  if (key === "enter" && event.target.matches("button, a")) return null;
+  if (!store.server || event.altKey || event.isComposing || document.querySelector("dialog[open], :popover-open")) return null;
+  if (key === "escape") return escape;
+  const isTyping = event.target.matches("input:not([type=checkbox]), select");
+  if (event.ctrlKey || event.metaKey) {
+    if (isTyping && event.target.value) return null; // the field's own text comes first
+    if (key === "a") return hasImagesFocus() && (() => inTurn(selectAll));
+    return key === "y" || (key === "z" && event.shiftKey) ? ANYWHERE.r : key === "z" && ANYWHERE.u;
+  }
+  if (isTyping) return null;
+  if (hasImagesFocus() && STEPS[key]) {
+    return () => inTurn(() => (event.shiftKey ? extendTo : moveTo)(store.cursor.place + STEPS[key]()));
+  }
   // A key that is held down must not label or remove images that nobody has seen.
-  return MOVES[key] ? () => inTurn(MOVES[key]) : !event.repeat && COMMANDS[key];
+  return !event.repeat && (ANYWHERE[key] ?? (hasImagesFocus() && ON_IMAGES[key]));
 }
 
 document.onkeydown = (event) => {
+  if (event.repeat && event.key === "Enter") return event.preventDefault();
   const action = actionFor(event);
   if (!action) return;
   event.preventDefault();
   action();
 };
-byId("show-keys").onclick = showKeys;

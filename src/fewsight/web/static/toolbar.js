@@ -1,82 +1,119 @@
-// The header, the filters, the progress bar, and what is said before there are images.
+// What lies above the images: the steps, what to do in each, the filters and the progress.
 
-import { clearImages, isLabelling, undo, upload } from "./actions.js";
-import { byId, element, redraw } from "./dom.js";
+import { byId, counted, drawList, element, number, setText } from "./dom.js";
+import { addImages } from "./drops.js";
+import { edit } from "./edits.js";
 import { acceptDrops, pick } from "./files.js";
-import { FILTERS, browse, onChange, picked, store } from "./store.js";
+import { focusImages } from "./focus.js";
+import { inTurn, listed } from "./selection.js";
+import { post } from "./server.js";
+import { isOpen, listLength, onChange, store } from "./store.js";
+import { EVERYTHING, browse } from "./sync.js";
 
-function drawHeader() {
-  const { title, editable, ready, images, undo: lastEdit } = store.server;
-  document.title = `${title} · fewsight`;
-  document.body.classList.toggle("fixed", !editable);
-  byId("title").textContent = title;
-  Object.assign(byId("undo"), { disabled: !lastEdit, title: lastEdit ?? "" });
-  const untaught = !ready && "Give a class some examples first";
-  const unlabelled = (!images.length && "Add images first") || (isLabelling() && "Ready once every image is labelled");
-  link("download-classifier", "page/classifier.fewsight", untaught);
-  link("download-labels", "page/labels.csv", untaught || unlabelled);
+const FILTERS = {
+  all: "All",
+  doubtful: "Doubtful",
+  unknown: "Unknown",
+  confirmed: "Confirmed",
+  unreadable: "Unreadable",
+  twice: "In two classes",
+  examples: "Examples",
+};
+const steps = [...byId("steps").children];
+let wordsShown = null;
+
+function draw() {
+  const { step, server } = store;
+  const isBare = !server.progress.images && !(step === "review" && listLength()) && store.filter === "all";
+  const showsFigures = step === "check" && !isBare && (!server.check || (!server.check.open && !store.showsSample));
+  for (const button of steps) button.ariaCurrent = button.name === step ? "step" : null;
+  byId("welcome").hidden = !isBare;
+  byId("check").hidden = !showsFigures;
+  byId("grid").hidden = isBare || showsFigures;
+  byId("teaching").hidden = step !== "teach" || isBare;
+  byId("checking").hidden = step !== "check" || byId("grid").hidden;
+  byId("reviewing").hidden = step !== "review" || (isBare && !server.counts.examples);
+  Object.assign(byId("problem"), { hidden: !server.problem, textContent: server.problem });
+  if (step === "teach") drawTeaching();
+  if (step === "review") drawReviewing();
+  Object.assign(byId("no-match"), { hidden: byId("grid").hidden || !store.isListed || listLength() > 0, textContent: whyEmpty() });
+  drawProgress();
 }
 
-function link(id, address, obstacle) {
-  byId(id).title = obstacle || "";
-  if (obstacle) byId(id).removeAttribute("href");
-  else byId(id).href = address;
+function drawTeaching() {
+  const { classes, levelledOff, ready, list } = store.server;
+  const open = store.isListed ? list.images.filter(isOpen).length : 0;
+  const [title, text] = !classes.length
+    ? ["Name what you see", "These pictures were chosen to show the range of your images. Give each a class, and the rest are labelled as you go."]
+    : levelledOff
+      ? ["More answers have stopped helping", "The last rounds changed few labels. Check the result to see how good they are."]
+      : ["Answer these next", "They are the pictures that it will learn most from. About three answers for each class make a good start."];
+  setText(byId("teaching-title"), title);
+  setText(byId("teaching-text"), text);
+  setText(byId("teaching-left"), open ? `${open} left in this round` : "");
+  byId("other-questions").hidden = !open;
+  byId("to-review").hidden = !ready || levelledOff;
+  byId("to-check").hidden = !levelledOff;
 }
 
-function drawFilters() {
-  const { filter, label } = store;
-  const counts = Object.keys(FILTERS).map((name) => [name, picked(name).length]);
-  const chip = (name, isPressed, changes, ...children) =>
-    element("button", { name, ariaPressed: isPressed, onclick: () => browse(changes) }, ...children);
-  redraw(byId("filters"), [counts, filter, label], () => [
-    ...counts
-      .filter(([name, count]) => count || name === "all" || name === filter)
-      .map(([name, count]) =>
-        chip(name, name === filter, { filter: name }, FILTERS[name].title, element("span", {}, count.toLocaleString("en"))),
-      ),
-    ...(label === null ? [] : [chip("class", true, { label: null }, `× ${label}`)]),
-  ]);
+function drawReviewing() {
+  const { counts, readsWords, progress } = store.server;
+  const names = Object.keys(FILTERS).filter((name) => name === "all" || name === store.filter || counts[name]);
+  const newChip = (name) => element("button", { name, onclick: () => browse({ filter: name }) }, FILTERS[name], element("span"));
+  drawList(byId("filters"), names, (name) => name, newChip, (chip, name) => {
+    chip.ariaPressed = name === store.filter;
+    setText(chip.lastChild, number(counts[name]));
+  });
+  const search = store.like ? `Most like ${store.like.name} first.` : store.words && `Best matches for “${store.words}” first.`;
+  const all = counts[store.filter];
+  const reach = listLength() < all && progress.busy ? `Searched ${number(listLength())} of ${counted(all, "image")} so far. The rest are being read.` : `Searched ${number(listLength())} of ${counted(all, "image")}.`;
+  const narrowing = [store.label !== null && `Only ${store.label}.`, search, search && (store.isListed ? reach : "Searching…")].filter(Boolean);
+  byId("narrowed").hidden = !narrowing.length;
+  setText(byId("narrowed-text"), narrowing.join(" "));
+  if (store.words !== wordsShown) byId("words").value = (wordsShown = store.words) ?? "";
+  byId("search").hidden = !readsWords;
+  byId("order").hidden = Boolean(search);
+  byId("clear-images").hidden = Boolean(search) || !listLength() || ["examples", "twice"].includes(store.filter);
+  byId("clear-images").title = `Take the ${counted(listLength(), "image")} shown off the page`;
+}
+
+function whyEmpty() {
+  if (store.step !== "teach") return store.words && store.server.progress.busy ? "Reading the images…" : "Nothing here.";
+  if (store.server.problem) return "";
+  return store.server.progress.choosing ? "Choosing the pictures to ask about…" : "There is nothing left to ask about.";
 }
 
 function drawProgress() {
-  const { images } = store.server;
-  const labelled = images.filter(({ status }) => status !== "waiting").length;
-  const { done, total } = store.sending ?? { done: labelled, total: images.length };
-  byId("progress").hidden = !store.sending && !isLabelling();
-  byId("progress-text").textContent = store.sending
-    ? `Adding: ${done} of ${total}`
-    : `Labelling: ${done} of ${total}. The labels can be downloaded when all are done.`;
-  Object.assign(byId("progress").control, { max: total || 1, value: done });
+  const { images, unread, waiting, provisional, learning, busy } = store.server.progress;
+  const left = store.server.ready ? waiting + provisional : 0;
+  const [text, done, total] = store.sending
+    ? [`Sending ${number(store.sending.done)} of ${counted(store.sending.total, "file")}`, store.sending.done, store.sending.total]
+    : document.body.ariaBusy === "true" && !store.pending.size ? ["Saving"]
+    : learning ? ["Learning"]
+    : unread && busy ? [`Read ${number(images - unread)} of ${counted(images, "image")}`, images - unread, images]
+    : left && busy ? [`Taking a closer look at ${counted(left, "image")}`, images - left, images]
+    : [];
+  const bar = byId("progress").querySelector("progress");
+  byId("progress").hidden = !text;
+  setText(byId("progress-text"), text ?? "");
+  setText(byId("summary"), text || !images ? "" : counted(images, "image"));
+  if (total) Object.assign(bar, { max: total, value: done });
+  else bar.removeAttribute("value");
 }
 
-function advice() {
-  const { problem, classes, images, editable } = store.server;
-  const taught = classes.filter(({ size }) => size > 0);
-  if (!problem && FILTERS.twice.pick(store.server).length) {
-    return "The same picture is in two classes. Choose “In two classes”, then give each picture its right class.";
-  }
-  if (problem || !images.length) return problem;
-  if (!classes.length) return "Name a class, then choose it for one of these images or give it examples.";
-  if (!taught.length) return "Choose a class for one of these images, or drop examples on a class.";
-  if (taught.length > 1) return null;
-  return `With examples of one class, images are either like ${taught[0].name} or unknown.${editable ? " Add another." : ""}`;
-}
-
-function drawGuidance() {
-  const { classes, images } = store.server;
-  const isAtStart = !images.length && store.filter === "all";
-  byId("welcome").hidden = !isAtStart;
-  byId("no-match").hidden = isAtStart || store.shown.length > 0;
-  byId("step-classes").classList.toggle("done", classes.length > 1);
-  byId("step-examples").classList.toggle("done", classes.length > 1 && classes.every(({ size }) => size > 0));
-  byId("order").hidden = byId("clear-images").hidden = !images.length;
-  Object.assign(byId("advice"), { textContent: advice(), hidden: !advice() });
-}
-
-byId("undo").onclick = byId("toast-undo").onclick = undo;
-byId("order").onchange = (event) => browse({ order: event.target.value });
-byId("add-images").onclick = byId("choose-images").onclick = () => pick("file", upload);
-byId("add-folder").onclick = () => pick("folder", upload);
-byId("clear-images").onclick = clearImages;
-acceptDrops(byId("images"), upload);
-[drawHeader, drawFilters, drawProgress, drawGuidance].forEach(onChange);
+for (const button of steps) button.onclick = () => browse({ ...EVERYTHING, step: button.name });
+byId("to-review").onclick = () => browse(EVERYTHING);
+byId("to-check").onclick = () => browse({ step: "check" });
+byId("other-questions").onclick = () => inTurn(() => post("other-questions").then(() => browse()));
+byId("order").onchange = ({ target }) => browse({ order: target.value });
+byId("show-everything").onclick = () => browse(EVERYTHING);
+byId("search").onsubmit = (event) => {
+  event.preventDefault();
+  browse({ words: byId("words").value.trim() || null, like: null });
+  focusImages();
+};
+byId("add-images").onclick = byId("choose-images").onclick = () => pick("file", addImages);
+byId("add-folder").onclick = byId("choose-folder").onclick = () => pick("folder", addImages);
+byId("clear-images").onclick = () => inTurn(async () => void edit("remove", { files: (await listed()).map(({ id }) => id) }));
+acceptDrops(byId("images"), addImages);
+onChange(draw);
