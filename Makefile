@@ -8,7 +8,7 @@ demo: .venv/.product
 	$(BIN)/fewsight demo
 
 test: .venv/.development
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
 # Without real weights, a browser or Ray.
 test-quick: .venv/.development

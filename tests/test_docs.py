@@ -10,6 +10,7 @@ import shlex
 import socket
 import sys
 import tomllib
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -56,7 +57,7 @@ DATA_SETS = {
     "mini-imagenet": "mini",
     "my-photos": "own",
 }
-OUTPUT_OPTIONS = ("-o", "--output", "--json", "--report", "--sort-into", "--plot")
+OUTPUT_OPTIONS = ("-o", "--output", "--json", "--report", "--sort-into", "--plot", "--sheet")
 
 
 class Block(NamedTuple):
@@ -163,6 +164,16 @@ def readers_files(stock):
         for kind in ("heron", "egret"):
             for number in (7, 8):
                 picture(kind, number).save(folder / f"{kind}-{number}.jpg")
+    for folder in ("good", "train/good", "test/good"):
+        Path(folder).mkdir(parents=True)
+        for number in range(len(folder), len(folder) + 3):
+            picture("heron", 10 * number).save(f"{folder}/{number}.png")
+    write_classes(Path("train"), ["egret"])
+    write_classes(Path("test"), ["stork"])
+    Path("parts").symlink_to("images")
+    Path("pile").mkdir()
+    for kind, number in product(("heron", "egret"), range(20, 32)):
+        picture(kind, number).save(f"pile/{kind}-{number}.png")
     Path("classes.txt").write_text("heron\negret: a white bird\n", encoding="utf-8")
     picture("heron", 9).save("photo.jpg")
     picture("stork", 9).save("new.jpg")
@@ -211,11 +222,17 @@ def assert_did_its_work(words, printed):
     if command == "predict":
         table = next((path.read_text(encoding="utf-8") for path in outputs if path.suffix == ".csv"), printed)
         labels = {Path(row["path"]).name: row["label"] for row in csv.DictReader(table.splitlines())}
-        truth = {path.name: path.name.split("-")[0] for path in Path("images").iterdir()}
-        if words[2].endswith(".txt"):  # a random backbone cannot read
+        truth = {path.name: path.name.split("-")[0] for path in Path(words[3]).iterdir()}
+        if words[3] == "parts/":
+            rows = csv.DictReader(table.splitlines())
+            chances = {Path(row["path"]).name: float(row["defect"]) for row in rows}
+            assert {truth[name] for name in sorted(chances, key=chances.get)[:2]} == {"heron"}
+        elif words[2].endswith(".txt"):  # a random backbone cannot read
             assert labels.keys() == truth.keys() and set(labels.values()) <= set(truth.values())
         else:
             assert labels == truth
+    elif command == "fit" and words[2] == "good/":
+        assert Classifier.load(outputs[0]).fitted().good == "good"
     elif command == "fit":
         sources = set(words) - set(values_of(words, "--unlabelled"))
         given = {folder.name for word in sources if word.endswith("/") for folder in Path(word).iterdir()}
@@ -241,7 +258,7 @@ def run(cli, words):
     outcome = cli(*words[1:], *QUICK.get(words[1], "").split())
     assert outcome.status == 0, f"{shlex.join(words)}\n{outcome.err}"
     assert_did_its_work(words, outcome.out)
-    if words[1] == "audit" and "-o" in words:
+    if words[1] in ("audit", "suggest") and "-o" in words:
         fill_in_labels(Path(*values_of(words, "-o")))
 
 

@@ -21,7 +21,7 @@ class SeparationTuning:
     per_class: float = -1.32  # in its logarithm, divided by the number of classes
     margin_power: float = 0.58
     deviation_power: float = -1.08
-    prior_examples: float = 1.15  # how many examples the prior counts for beside it
+    prior_examples: float = 1.72  # how many examples the prior counts for beside it
     width: float = 0.15  # the deviation of its logarithm
 
 
@@ -62,7 +62,7 @@ class NameTuning:
     usual_weight: float = 0.05
     weight_deviation: float = 0.0375
     caution: float = 0.4  # the larger, the more examples it takes to move the weight from its prior
-    claim_per_cosine: float = 0.045  # in novelty, as far as the names are trusted
+    claim_per_cosine: float = 0.0675  # in novelty, as far as the names are trusted
     # For classes that have no examples:
     inverse_temperature: float = 1.37
     # The log odds that the names tell the classes apart, from the best cosine and its margin over the mean.
