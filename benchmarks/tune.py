@@ -20,6 +20,8 @@ from sklearn.metrics import roc_auc_score
 from suite import SPREADS, Rows, Task, model_of, read_tasks, tuning_of
 
 from fewsight.classifier import tuning as shipped
+from fewsight.classifier.fit import Fit
+from fewsight.classifier.fitting import teach
 from fewsight.classifier.model import Model
 from fewsight.classifier.near_copies import point_of
 from fewsight.classifier.tuning import Tuning
@@ -29,6 +31,7 @@ from fewsight.progress import track
 FOLDS = 3
 FACTORS = (1, 2 / 3, 3 / 2)
 SEEDS = range(100, 102)
+MORE_SEEDS = range(100, 112)  # for constants of confidence, which a few lucky draws would push too high
 SHARES = (
     "bare_share",
     "chance_of_none",
@@ -86,14 +89,16 @@ def brier_score(task: Task, queries: Rows, probabilities: np.ndarray) -> float:
     )
 
 
-def mean_over(task: Task, shots: list[Any], loss: Callable[[int, Rows, Rows], Any]) -> Any:
-    draws = (pair for count in shots for pair in task.draws(count, SEEDS))
+def mean_over(
+    task: Task, shots: list[Any], loss: Callable[[int, Rows, Rows], Any], seeds: range = SEEDS
+) -> Any:
+    draws = (pair for count in shots for pair in task.draws(count, seeds))
     return np.mean(
         [loss(number, support, queries[:250]) for number, (support, queries) in enumerate(draws)], 0
     )
 
 
-def from_examples(*shots: Any, kinds: tuple[str, ...] = ("true",)) -> Loss:
+def from_examples(*shots: Any, kinds: tuple[str, ...] = ("true",), seeds: range = SEEDS) -> Loss:
     def loss(task: Task, model: Model, tuning: Tuning) -> float:
         def one(_: int, support: Rows, queries: Rows) -> float:
             fits = (task.fit(model, support, names=kind, tuning=tuning, quick=False) for kind in kinds)
@@ -101,7 +106,7 @@ def from_examples(*shots: Any, kinds: tuple[str, ...] = ("true",)) -> Loss:
                 [brier_score(task, queries, task.answers(model, each, queries)[0]) for each in fits]
             )
 
-        return mean_over(task, list(shots), one)
+        return mean_over(task, list(shots), one, seeds)
 
     return loss
 
@@ -131,6 +136,11 @@ def taught(task: Task, model: Model, tuning: Tuning) -> float:
     return mean_over(task, [5], one)
 
 
+@cache
+def careful_fit(task: Task, model: Model, support: tuple[int, ...]) -> Fit:
+    return task.fit(model, np.array(support), quick=False)
+
+
 def with_shares(task: Task, model: Model, tuning: Tuning) -> float:
     """Give the squared error of the confidence, on even and uneven folders.
 
@@ -138,10 +148,10 @@ def with_shares(task: Task, model: Model, tuning: Tuning) -> float:
     """
 
     def one(number: int, support: Rows, queries: Rows) -> float:
-        errors = []
+        errors, untaught = [], careful_fit(task, model, tuple(support))
         for spread in SPREADS:
             folder = task.folder(queries, spread, number)
-            fitted = task.fit(model, support, folder, tuning=tuning, quick=False)
+            fitted = teach(untaught, task.evidence(model, support, folder), tuning, None)
             labels, confidence = task.confidence(model, fitted, folder)
             truth = task.labels[folder]
             squares, is_common = (
@@ -151,7 +161,7 @@ def with_shares(task: Task, model: Model, tuning: Tuning) -> float:
             errors += [squares[part].mean() for part in (is_common, ~is_common) if part.any()]
         return float(np.mean(errors))
 
-    return mean_over(task, [5], one)
+    return mean_over(task, [5], one, MORE_SEEDS)
 
 
 def from_suggestions(task: Task, model: Model, tuning: Tuning) -> float:
@@ -199,7 +209,7 @@ LOSSES: dict[str, Loss | None] = {
     **dict.fromkeys(["names.usual_cosine", "names.lowest_cosine"]),
     "names.unshown": from_both,
     "names.claim": of_novelty(5),
-    "calibration.separation": from_examples(2, 5),
+    "calibration.separation": from_examples(5, seeds=MORE_SEEDS),
     "quick": taught,
     "shares": with_shares,
     "suggestions": from_suggestions,

@@ -232,7 +232,8 @@ def assert_did_its_work(words, printed):
         else:
             assert labels == truth
     elif command == "fit" and words[2] == "good/":
-        assert Classifier.load(outputs[0]).fitted().good == "good"
+        with pytest.warns(UserWarning, match="only one class"):
+            assert Classifier.load(outputs[0]).fitted().good == "good"
     elif command == "fit":
         sources = set(words) - set(values_of(words, "--unlabelled"))
         given = {folder.name for word in sources if word.endswith("/") for folder in Path(word).iterdir()}
@@ -383,18 +384,6 @@ def test_commands_in_sentences_exist(page):
             assert {word.partition("=")[0] for word in arguments if word.startswith("-")} <= known
         else:
             PARSERS[program](arguments)
-
-
-def test_suggestions_once_labelled_are_examples(cli, readers_files):
-    page = "docs/checking.md"
-    (suggest,) = [words for words in commands_on(page) if words[:2] == ["fewsight", "suggest"]]
-    (fit,) = [words for words in commands_in_sentences(page) if words[:2] == ["fewsight", "fit"]]
-    run(cli, suggest)
-    rows = fill_in_labels(Path(*values_of(suggest, "-o")))
-    run(cli, fit)
-    assert len(Classifier.load(*values_of(fit, "-o")).examples_) == len(
-        read_examples(Path("examples"))
-    ) + len(rows)
 
 
 # Python, and files

@@ -52,6 +52,10 @@ class Job:
         self._monkeypatch.setattr(Classifier, "classify", watched)
         return self._cli(*self.arguments, *options)
 
+    def use_saved_classifier(self):
+        self._cli("fit", "examples", *self.arguments[3:5], "-o", "saved.fewsight")
+        self.arguments[1] = "saved.fewsight"
+
     def stop(self, *options):
         return self.run(*options, stop_after=DONE)
 
@@ -162,6 +166,7 @@ def test_changed_new_and_unreadable_images_are_labelled_and_deleted_ones_dropped
     changed, new, unreadable = (Path("images/=a", name) for name in ("000.bmp", "001.png", "002.png"))
     picture("=a").save(changed)
     unreadable.touch()
+    job.use_saved_classifier()  # from examples, every confidence depends on the other images
     job.stop()
     before = changed.stat()
     picture("b").save(changed)  # of the same size

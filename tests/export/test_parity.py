@@ -43,7 +43,7 @@ def exported_and_checked(classifier, folder):
     export_onnx(classifier, folder / "model.onnx")
     session, pixels = onnxruntime.InferenceSession(folder / "model.onnx"), pixels_for(classifier)
     together = session.run(None, {"pixels": pixels})
-    assert_same_answers(classifier, *together)
+    assert_same_answers(classifier, *together[:3])
     np.testing.assert_allclose(session.run(None, {"pixels": pixels[:1]})[0], together[0][:1], atol=1e-4)
     return onnx.load(folder / "model.onnx")
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from fewsight.methods.auto import ONE_BACKBONE
 from fewsight.methods.descriptors import normalised
 from fewsight.methods.groups import Groups
 
+LARGEST_CLASS_IN_FULL = 16  # in a larger one, only likely candidates are compared
 STRONGEST = 16  # keypoints of each picture, by which candidates are found
 CANDIDATES = 6  # for each picture. Larger groups hang together through their members.
 BACKGROUND_PICTURES = 48  # of other classes, among which a shared background is looked for
@@ -79,7 +81,9 @@ class _Matcher:
         self._backgrounds: dict[int, float] = {}
 
     def copies_among(self, members: np.ndarray) -> list[list[int]]:
-        candidates = {(min(pair), max(pair)) for pair in self._candidates(members, members)}
+        is_small = len(members) <= LARGEST_CLASS_IN_FULL
+        pairs = combinations(members.tolist(), 2) if is_small else self._candidates(members, members)
+        candidates = {(min(pair), max(pair)) for pair in pairs}
         shares = {pair: self._share_in_common(*pair) for pair in sorted(candidates)}
         return [
             list(pair)
@@ -121,6 +125,8 @@ class _Matcher:
         import cv2
 
         first, second = (rows[rows[:, 2:].any(1)] for rows in (self._keypoints[one], self._keypoints[other]))
+        if min(len(first), len(second)) < self._tuning.fewest_keypoints:
+            return 0
         own, theirs, most = _descriptors(first), _descriptors(second), 0
         for cosines in (own @ theirs.T, own[:, _MIRRORED] @ theirs.T):
             nearest = cosines.argmax(1)

@@ -92,9 +92,9 @@ class QuickTuning:
 class CopyTuning:
     """What makes two pictures near copies."""
 
-    least_cosine: float = 0.93  # between the descriptors of two keypoints that match
-    fewest_keypoints: float = 8  # that match, and that one affine map carries over
-    least_share: float = 0.2  # of the keypoints
+    least_cosine: float = 0.9  # between the descriptors of two keypoints that match
+    fewest_keypoints: float = 6  # that match, and that one affine map carries over
+    least_share: float = 0.15  # of the keypoints
     nearness: float = 0.2  # or else: their squared distance, as a share of the usual one in their class
 
 
