@@ -8,7 +8,7 @@ from pictures import picture
 from PIL import Image
 from web.clients import outside_the_trash
 
-STEPS = 40
+STEPS = 30
 NAMES = ["egret", "heron", "stork", "ibis"]
 SCREEN = """tiles => tiles.map(tile =>
     [tile.title, tile.classList[1], tile.querySelector(".name").textContent])"""

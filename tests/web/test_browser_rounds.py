@@ -142,6 +142,10 @@ def test_one_class_shows_the_defects_map(page, serve, photos, tmp_path):
     expect(page.locator("#patches-note")).to_have_text("Red: where it differs from the good parts")
     expect(page.tile("heron/010.png")).to_contain_text("May be faulty")
     assert float(page.rows()[str(photos / "heron/010.png")]["defect"]) > 0.5
+    page.tile("egret/010.png").click()
+    page.press("1", "Labelled egret/010.png as egret")
+    page.settle()
+    expect(page.get_by_label("look for defects")).to_be_checked()
     page.get_by_label("look for defects").click()
     expect(page.get_by_label("Deciding patches")).not_to_be_checked()
 

@@ -144,3 +144,13 @@ def test_finding_by_a_picture_and_by_words(connect, pair, tmp_path):
     by_name = list(Classifier.from_names(["a good cat"], **pair).classify([photos / name for name in found]))
     assert len(found) == 15
     assert np.corrcoef(range(15), np.argsort(np.argsort([each.novelty for each in by_name])))[0, 1] > 0.8
+
+
+def test_it_says_when_more_answers_have_stopped_helping(connect, tmp_path):
+    photos = write_classes(tmp_path / "photos", ["cat", "dog", "good"], each=20)
+    client, said = connect(tmp_path / "answers", images=photos), []
+    for _ in range(3):
+        said.append((state := client.listed(show="questions"))["levelledOff"])
+        client.edit("label", answers={i["id"]: i["name"].partition("/")[0] for i in state["list"]["images"]})
+        assert not state["defects"]
+    assert said == [False, False, True]

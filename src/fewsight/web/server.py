@@ -1,5 +1,6 @@
 """From a SOURCE to a running server."""
 
+import gc
 import hashlib
 import logging
 import os
@@ -50,6 +51,7 @@ def serve(
         query = f"?{urlencode({'token': access.token})}" if access.token else ""
         say(f"Examples are kept in {workspace.root}." if workspace.is_editable else "Predictions only.")
         say(f"Open http://{access.host_in_url}:{listener.getsockname()[1]}/{query} (Ctrl-C stops it)")
+        gc.freeze()  # or collections would walk all the libraries' objects while a large folder is scored
         with suppress(KeyboardInterrupt):
             uvicorn.Server(config).run([listener])
 

@@ -63,9 +63,9 @@ def page_state(workspace: Workspace, view: View) -> dict[str, Any]:
         "counts": {name: board.count(name, view.label) for name in FILTERS},
         "progress": {
             "images": len(board.images),
-            "unread": sum(not background.pool.is_read(key) for key in board.images),
-            "waiting": board.count_images(lambda row: row.status == "waiting"),
-            "provisional": board.count_images(lambda row: row.is_provisional),
+            "unread": board.unread,
+            "waiting": board.waiting,
+            "provisional": board.provisional,
             "learning": is_learning,
             "choosing": is_choosing,
             "busy": is_choosing or not is_idle or not background.is_idle,

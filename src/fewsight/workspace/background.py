@@ -73,6 +73,14 @@ class Background:
         with self._changed:
             self._changed.wait_for(lambda: not self.is_learning or self._is_idle)
 
+    def wait_until_sampled(self) -> None:
+        """Wait for the last fit that the present contents need: the one with their whole sample."""
+        wanted = [file.id for file in self._sample_files(self._contents)]
+        with self._changed:
+            self._changed.wait_for(
+                lambda: (not self.is_learning and self._sampled[0] == wanted) or self._is_idle
+            )
+
     def close(self) -> None:
         self._is_closed = True
         self._wake()
@@ -104,12 +112,10 @@ class Background:
         if self._followed is not contents:
             pool.keep_only(contents.images.keys())
         if self._learn(contents) or self._followed is not contents:
-            self._version += 1  # before the page is told that the labels have followed
             self._followed = contents
             return True
-        if "questions" in self._wanted and all(
-            file.id in pool.images for file in contents.shuffled[:CANDIDATES]
-        ):
+        has_candidates = all(file.id in pool.images for file in contents.shuffled[:CANDIDATES])
+        if "questions" in self._wanted and has_candidates:
             try:
                 if self.questions.is_due(board := self.board()):
                     self.questions.ask(board, pool, self.learnt)
@@ -145,13 +151,14 @@ class Background:
         is_small = learning.is_small_job(len(contents.images), len(contents.classes))
         if lesson == self._lesson and ((at_hand, is_small) == self._sampled or at_hand != wanted):
             return False
-        images = pool.with_tokens(
-            (key for key in at_hand if not pool.images[key].error), self.learnt.embedder
-        )
+        readable = [key for key in at_hand if not pool.images[key].error]
+        images = pool.with_tokens(readable, self.learnt.embedder)
         learnt = self._learner.learn(lesson, Sample(images, pool.preprocessing, is_small))
         is_used = learnt.embedder.preprocessing == pool.preprocessing  # or it has to be read again
-        self._lesson, self._sampled, self.learnt = lesson, (at_hand if is_used else [], is_small), learnt
+        self._lesson, self.learnt = lesson, learnt
         pool.rescore(learnt.labeller, learnt.embedder.preprocessing)
+        self._version += 1  # before anyone is told that the labels have followed
+        self._sampled = at_hand if is_used else [], is_small
         return True
 
     def _sample_files(self, contents: Contents) -> list[File]:
@@ -164,7 +171,7 @@ class Background:
         picked = frozenset(file for file in examples if self._hashes.of(file) in marks.picked)
         # One class of the user's own examples stands for good parts. The first answer about a pile does not.
         is_one_class = len(contents.classes) == len({file.label for file in examples}) == 1
-        defects = is_one_class and marks.settings.get("defects", not picked)
+        defects = is_one_class and marks.settings.get("defects", picked != examples)
         return Lesson(examples, frozenset(contents.classes), picked, defects)
 
     def _new_board(self) -> Board:

@@ -1,7 +1,7 @@
 """Each file with its present label: the user's answer if there is one, and otherwise the classifier's."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -62,6 +62,7 @@ class Board:
         self.contents, self._hashes = contents, hashes
         index = ExampleIndex(contents.examples.values(), hashes, learnt.digests)
         self.images = {row.file.id: row for row in self._images(pool, index)}
+        self.unread = len(contents.images.keys() - pool.images.keys()) + len(pool.outdated)
         self.examples = {row.file.id: row for row in self._examples(learnt, index)}
 
     def row(self, key: str | None) -> Row | None:
@@ -83,8 +84,13 @@ class Board:
             if is_example != left_out and status in FILTERS[name] and label in (None, own)
         )
 
-    def count_images(self, test: Callable[[Row], bool]) -> int:
-        return sum(map(test, self.images.values()))
+    @cached_property
+    def waiting(self) -> int:
+        return sum(count for (_, status, _), count in self._tally.items() if status == "waiting")
+
+    @cached_property
+    def provisional(self) -> int:
+        return sum(row.is_provisional for row in self.images.values())
 
     @cached_property
     def _tally(self) -> Counter[tuple[bool, str, str | None]]:

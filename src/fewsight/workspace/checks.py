@@ -40,7 +40,7 @@ class Checks:
 
     def new_marks(self, board: Board, learnt: Learnt) -> dict[str, Any]:
         """Give the marks that start a check of the present labels."""
-        if board.count_images(lambda row: row.status == "waiting" or row.is_provisional):
+        if board.waiting or board.provisional:
             raise FewsightError("Some images have no final label yet. A check can start once all have.")
         rows = [[key, *_checked(row)] for key, row in board.images.items() if row.status != "unreadable"]
         if not any(label for _, label, _, _ in rows):

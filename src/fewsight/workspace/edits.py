@@ -141,7 +141,7 @@ def look_for_defects(workspace: Workspace, is_on: bool) -> Change:
 def draw_sample(workspace: Workspace) -> Change:
     """Start a check of the present labels, or add a round to the one that there is."""
     with workspace.edit() as change:
-        workspace.background.wait_until_learnt()
+        workspace.background.wait_until_sampled()
         board, learnt = workspace.background.board(), workspace.background.learnt
         if workspace.checks.present(board, learnt):
             change.mark(Marks(check={"size": board.contents.marks.check["size"] + IMAGES_IN_A_ROUND}))

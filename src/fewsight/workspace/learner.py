@@ -143,9 +143,7 @@ def _completed(fitted: Fitted, lesson: Lesson, sample: Sample) -> Labeller:
     if uses_sample:
         unlabelled = {image.digest: image.features for image in sample.images}
         evidence = replace(evidence, unlabelled=dict(sorted(unlabelled.items())))
-        # Beside picked examples, the sample changes the careful head too.
-        fit = model.fit(evidence) if lesson.picked else model.teach(fitted.fit, evidence)
-        fitted = replace(fitted, evidence=evidence, fit=fit)
+        fitted = replace(fitted, evidence=evidence, fit=model.teach(fitted.fit, evidence))
     rough = fitted.quick()
     if model.embedder.text_extractor and (unshown := lesson.names.difference(fitted.classes)):
         evidence = learning.with_names(model, evidence, dict.fromkeys(sorted(unshown), ""))

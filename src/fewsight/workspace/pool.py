@@ -6,20 +6,23 @@ from dataclasses import replace
 from functools import partial
 from itertools import chain, compress
 
+import numpy as np
+
 from fewsight.classifier import Prediction
+from fewsight.classifier.heads import margin
 from fewsight.errors import FewsightError, describe_error
 from fewsight.features import Embedded, Embedder
+from fewsight.features.patches import PATCHES
 from fewsight.images import ImageInput, Preprocessing, UnreadableImage
 from fewsight.methods.descriptors import descriptor_of
 from fewsight.mps import mps_lock, under_mps_lock
 from fewsight.streams import batched
-from fewsight.threads import beside_the_encoder
 from fewsight.workspace.folder import File
 from fewsight.workspace.identity import ContentHashes
 from fewsight.workspace.labeller import Labeller
 
 LABELS_RANKED = 3
-IMAGES_TO_SCORE_AT_ONCE, SCORING_THREADS = 128, 2
+SCORING_BATCH, SCORING_THREADS = 128, 2
 MOST_IMAGES_WITH_TOKENS = 1000  # tokens and patches take 30 times the memory of descriptors
 
 Embed = Callable[[Iterable[ImageInput]], Iterator[Embedded]]
@@ -70,7 +73,7 @@ class Pool:
             # Only images of more than 8 bits depend on the value range, and their digests have two parts.
             self.outdated |= {key for key, each in self.images.items() if each.error or ":" in each.digest}
             self.preprocessing = preprocessing
-        batches = (dict(pairs) for pairs in batched(self.images.items(), IMAGES_TO_SCORE_AT_ONCE))
+        batches = (dict(pairs) for pairs in batched(self.images.items(), SCORING_BATCH))
         with ThreadPoolExecutor(SCORING_THREADS, "fewsight-score") as threads:
             scored = list(chain.from_iterable(threads.map(partial(self._scored, labeller), batches)))
         self.predictions = {key: prediction for key, prediction, _ in scored if prediction}
@@ -100,7 +103,9 @@ class Pool:
                 self._failed.add(file.id)
         self.outdated -= fresh.keys()
         for key, prediction, is_final in self._scored(labeller, fresh):
-            self.images[key] = fresh[key] if image_count <= MOST_IMAGES_WITH_TOKENS else _small(fresh[key])
+            self.images[key] = (
+                fresh[key] if image_count <= MOST_IMAGES_WITH_TOKENS else _descriptors_only(fresh[key])
+            )
             if prediction:
                 self.predictions[key] = prediction
             else:
@@ -116,10 +121,8 @@ class Pool:
                 with mps_lock():
                     found, ready = _predictions(labeller, readable)
             except Exception as error:
-                found, ready = (
-                    dict.fromkeys(readable, Prediction(path=None, error=_cause(error))),
-                    [*readable],
-                )
+                found = dict.fromkeys(readable, Prediction(path=None, error=_cause(error)))
+                ready = list(found)
             final.update(ready)
         found |= {key: Prediction(path=None, error=i.error.cause) for key, i in images.items() if i.error}
         return [(key, found.get(key), key in final and key not in self.outdated) for key in images]
@@ -129,36 +132,39 @@ def _predictions(
     labeller: Labeller, images: Mapping[str, Embedded]
 ) -> tuple[dict[str, Prediction], list[str]]:
     """Label the images that can be, if only roughly. Also list those whose label is final."""
-    fitted, embedder = labeller.fitted, labeller.fitted.model.embedder
-    first = set(embedder.extractors[0].names)
-    keys = [key for key, image in images.items() if first <= image.features.keys()]
-    with beside_the_encoder():
-        lacks = fitted.needs_more([images[key] for key in keys])
-    ready, lacking = list(compress(keys, ~lacks)), list(compress(keys, lacks))
-    labelled = [(ready, fitted, (images[key] for key in ready))]
-    if labeller.rough:
-        labelled.append((lacking, labeller.rough, (of_first_backbone(images[k], embedder) for k in lacking)))
-    found: dict[str, Prediction] = {}
-    for ids, head, some in labelled:
-        found.update(
-            zip(ids, head.classify_embedded(some, LABELS_RANKED, IMAGES_TO_SCORE_AT_ONCE), strict=True)
-        )
-    return found, ready
+    (fitted, rough), extractors = labeller, labeller.fitted.model.embedder.extractors
+    first = set(extractors[0].names)
+    needed = {name for each in extractors for name in each.names}
+    if labeller.looks_for_defects:
+        needed.add(PATCHES)
+    final = [key for key, image in images.items() if needed <= image.features.keys()]
+    predictions = fitted.classify_embedded(map(images.__getitem__, final), LABELS_RANKED, SCORING_BATCH)
+    found = dict(zip(final, predictions, strict=True))
+    rest = [key for key, image in images.items() if key not in found and first <= image.features.keys()]
+    if rough and rest:
+        scored = list(rough.score((keeping(first, images[key]) for key in rest), SCORING_BATCH))
+        found.update((key, rough.prediction(s, LABELS_RANKED)) for key, s in zip(rest, scored, strict=True))
+        # As `Fitted.needs_more` tells, but without scoring each image twice.
+        if (cascade := fitted.fit.cascade).quick and not labeller.looks_for_defects:
+            margins = margin(np.stack([each.probabilities for each in scored]))
+            final += compress(rest, margins >= cascade.pass_on_below)
+    return found, final
 
 
-def of_first_backbone(image: Embedded, embedder: Embedder) -> Embedded:
-    """Keep only the first backbone's features, since images that are scored together must have the same."""
-    return image._replace(features={name: image.features[name] for name in embedder.extractors[0].names})
+def keeping(names: Collection[str], image: Embedded) -> Embedded:
+    """Keep only these features, since images that are scored together must have the same."""
+    if len(image.features) == len(names):
+        return image
+    return image._replace(features={name: image.features[name] for name in names})
 
 
 def first_backbone(embedder: Embedder) -> Embedder:
     return replace(embedder, extractors=embedder.extractors[:1])
 
 
-def _small(image: Embedded) -> Embedded:
-    return image._replace(
-        features={name: each for name, each in image.features.items() if descriptor_of(name)}
-    )
+def _descriptors_only(image: Embedded) -> Embedded:
+    descriptors = {name: each for name, each in image.features.items() if descriptor_of(name)}
+    return image._replace(features=descriptors)
 
 
 def _cause(error: Exception) -> str:

@@ -7,10 +7,11 @@ from random import Random
 from fewsight.classifier.analysis.suggestion import latest_effect, suggest
 from fewsight.workspace.board import GUESSES, Board, Row
 from fewsight.workspace.learner import Learnt
-from fewsight.workspace.pool import Pool, of_first_backbone
+from fewsight.workspace.pool import Pool, keeping
 
 QUESTIONS_IN_A_ROUND = 12
 CANDIDATES, DOUBTFUL_CANDIDATES = 600, 100  # choosing takes time in the square of their number
+FEWEST_COMPLETE = 200  # once so many images have every backbone's features, they make better questions
 MOST_DISMISSED = 100
 
 
@@ -40,6 +41,8 @@ class Questions:
     def ask(self, board: Board, pool: Pool, learnt: Learnt) -> None:
         """Choose a round from a random sample of the images that have been read, and the least sure ones."""
         rows = [row for key, row in board.images.items() if key in pool.images and self._can_be_asked(row)]
+        complete = [row for row in rows if learnt.embedder.is_complete(pool.images[row.file.id])]
+        rows = complete if len(complete) >= FEWEST_COMPLETE else rows
         sample = Random(len(self._rounds)).sample(rows, min(len(rows), CANDIDATES))
         least_sure = heapq.nsmallest(DOUBTFUL_CANDIDATES, (r for r in rows if r.prediction), key=Row.trust)
         ids = {row.file.path: row.file.id for row in (*sample, *least_sure)}
@@ -52,7 +55,8 @@ class Questions:
         fitted, rough = learnt.labeller or (None, None)
         scorer = fitted
         if not all(map(learnt.embedder.is_complete, images)):
-            scorer, images = rough or fitted, [of_first_backbone(each, learnt.embedder) for each in images]
+            first = learnt.embedder.extractors[0].names
+            scorer, images = rough or fitted, [keeping(first, each) for each in images]
         if not (picks := suggest(scorer, images, QUESTIONS_IN_A_ROUND, dismissed)):
             self._passed_over.update(ids.values())  # they are all copies of pictures that have answers
             return
