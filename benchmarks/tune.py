@@ -42,10 +42,11 @@ SHARES = (
 )  # their odds are scaled
 # These are budgets for speed, and no error would bound them. `compare.py` shows what they cost.
 BUDGETS = ("quick.most_margin", "quick.share_passed_on", "quick.enough_per_class")
-FALSE_ALARMS = 0.05  # the share of known images that should be called unknown
+# The share of known images that should be called unknown. Rare classes' labels may be too sure by as much.
+FALSE_ALARMS = 0.05
 
 Constants = dict[str, float]  # by path, such as "blend.penalty"
-Loss = Callable[[Task, Model, Tuning], Any]  # a number, or that and the share of false alarms
+Loss = Callable[[Task, Model, Tuning], Any]  # a number, or that and a share that should be FALSE_ALARMS
 
 
 def constants_of(value: Any, path: str = "") -> Constants:
@@ -141,27 +142,18 @@ def careful_fit(task: Task, model: Model, support: tuple[int, ...]) -> Fit:
     return task.fit(model, np.array(support), quick=False)
 
 
-def with_shares(task: Task, model: Model, tuning: Tuning) -> float:
-    """Give the squared error of the confidence, on even and uneven folders.
-
-    The answers for the commonest class count as much as all the others, which would be lost among them.
-    """
-
-    def one(number: int, support: Rows, queries: Rows) -> float:
-        errors, untaught = [], careful_fit(task, model, tuple(support))
+def with_shares(task: Task, model: Model, tuning: Tuning) -> Any:
+    """Give the squared error of the confidence, and how far it is too high for rare classes' labels."""
+    squares, excess = [], []
+    for number, (support, queries) in enumerate(task.draws(5, MORE_SEEDS)):
         for spread in SPREADS:
-            folder = task.folder(queries, spread, number)
+            folder, untaught = task.folder(queries, spread, number), careful_fit(task, model, tuple(support))
             fitted = teach(untaught, task.evidence(model, support, folder), tuning, None)
-            labels, confidence = task.confidence(model, fitted, folder)
-            truth = task.labels[folder]
-            squares, is_common = (
-                np.square(confidence - (labels == truth)),
-                labels == np.bincount(truth).argmax(),
-            )
-            errors += [squares[part].mean() for part in (is_common, ~is_common) if part.any()]
-        return float(np.mean(errors))
-
-    return mean_over(task, [5], one, MORE_SEEDS)
+            (labels, confidence), truth = task.confidence(model, fitted, folder), task.labels[folder]
+            errors = confidence - (labels == truth)
+            squares.append(np.square(errors).mean())
+            excess += errors[labels != np.bincount(truth).argmax()].tolist() * (spread == "one at 90%")
+    return np.mean(squares), np.mean(excess or [0])
 
 
 def from_suggestions(task: Task, model: Model, tuning: Tuning) -> float:

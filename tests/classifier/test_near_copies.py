@@ -72,6 +72,17 @@ def test_a_fixed_camera_does_not_make_copies(tiny):
     assert len(groups_of(classifier)) == 8
 
 
+def test_parts_of_one_design_are_not_copies_but_a_copy_among_them_is(tiny):
+    def part(seed):
+        image = texture(seed)
+        image.paste(texture(0).crop((0, 0, 160, 70)))
+        return image
+
+    parts = [*map(part, range(1, 7)), part(1).rotate(90)]
+    classifier = Classifier(backbone=tiny).fit([*parts, *examples()[0][:4]], list("aaaaaaabbbb"))
+    assert groups_of(classifier)[:6] == [[0, 6], [1], [2], [3], [4], [5]]
+
+
 def test_one_burst_a_class_gives_no_estimate(tiny):
     images, labels = examples(each=1)
     frames = [copy(image) for copy in COPIES.values() for image in images]

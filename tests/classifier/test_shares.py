@@ -25,7 +25,7 @@ def fitted(tiny, **settings):
 def test_shares_are_recovered_from_exact_posteriors(truth):
     random = np.random.default_rng(0)
     points = 2 * np.eye(3)[random.choice(3, 4000, p=truth)] + random.normal(size=(4000, 3))
-    assert estimate_shares(softmax(2 * points, 1), ShareTuning()) == pytest.approx(truth, abs=0.03)
+    assert estimate_shares(softmax(2 * points, 1), ShareTuning(emphasis=1)) == pytest.approx(truth, abs=0.03)
 
 
 def test_stated_shares_follow_bayes_rule_are_saved_and_leave_the_labels(tiny, tmp_path):

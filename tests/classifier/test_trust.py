@@ -78,8 +78,7 @@ def test_real_answers_are_calibrated_and_other_things_are_unknown(tasks):
 
 def test_one_class_says_like_these_or_not(tasks):
     images, labels = real(tasks / "steel", slice(20))
-    with pytest.warns(FewsightWarning, match="only one class"):
-        classifier = Classifier().fit(images[:8], labels[:8])
+    classifier = Classifier().fit(images[:8], labels[:8])
     unknown = np.array([answer.unknown for answer in classifier.classify(images[8:60])])
     assert unknown[:12].mean() < 0.2 < 0.8 < unknown[12:].mean()
     assert classifier.evaluate(images[8:60], labels[8:60]).accuracy is None
@@ -268,5 +267,5 @@ def test_a_far_image_still_gets_its_true_nearest_examples(tiny):
 
 def test_a_warning_points_at_the_callers_line(tiny):
     with pytest.warns(FewsightWarning) as caught:
-        Classifier(backbone=tiny).fit(*labelled("a"))
+        Classifier(backbone=tiny).fit(*labelled("a", each=2))
     assert caught[0].filename == __file__

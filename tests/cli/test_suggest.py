@@ -48,6 +48,14 @@ def test_an_answer_that_adds_a_class_means_go_on(run):
     assert "added a class, so another round" in run("suggest", "examples", "1.csv", "pile").err
 
 
+def test_a_typo_in_an_answer_is_named(run):
+    run("suggest", "pile", "-n", 4, "-o", "1.csv")
+    answer("1.csv", {"a": "Jasmine", "b": "Jasmin", "c": "type 1", "d": "type 2"})
+    said = run("fit", "1.csv", "-o", "saved.fewsight").err
+    assert "different classes: 'Jasmin' and 'Jasmine'. If" in said
+    assert "the classifier first" in run("predict", "pile", "saved.fewsight").err
+
+
 def test_none_of_these_is_not_asked_about_again(run):
     run("suggest", "pile", "-n", 4, "-o", "1.csv")
     asked = answer("1.csv", {"d": "None of these"})

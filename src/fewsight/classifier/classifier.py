@@ -31,6 +31,7 @@ from fewsight.images.name_file import is_name_file, read_name_file
 from fewsight.progress import track
 
 UNKNOWN_ABOVE = 1.0
+FEWEST_OF_ONE_CLASS = 4
 
 
 class Classifier(Estimator):
@@ -382,8 +383,9 @@ class Classifier(Estimator):
 
     def _keep(self, fitted: Fitted) -> Self:
         classes = fitted.classes
-        if len(classes) == 1:
-            advice = " It needs five examples to do that well." if len(fitted.examples) < 5 else ""
+        is_few = len(fitted.examples) < FEWEST_OF_ONE_CLASS
+        if len(classes) == 1 and (is_few or fitted.good is None):
+            advice = f" It needs {FEWEST_OF_ONE_CLASS} examples to do that well." * is_few
             warn(f"There is only one class, '{classes[0]}': `unknown` marks images unlike it.{advice}")
         self.classes_ = np.array(classes, dtype=object if isinstance(classes[0], str) else None)
         self._fitted = fitted

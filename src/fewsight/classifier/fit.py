@@ -51,7 +51,10 @@ class Fit:
         if not (head := self.defects) or patches is None:
             return Answers(probabilities, novelty, confidences, None)
         scores, good = head.score(patches, novelty, xp), head.good
-        sound = confidences[:, good] * (1 - head.chance(scores, xp))
+        only_seems_good = confidences[:, good] * head.chance(scores, xp)
+        sound = confidences[:, good] - only_seems_good
+        # What the patches take from the good class makes each kind of fault likelier.
+        confidences = confidences / (1 - only_seems_good[:, None]).clip(min=1e-6)
         seems_good = probabilities[:, good] >= xp.amax(probabilities, 1)
         return Answers(
             probabilities,

@@ -117,9 +117,13 @@ def _example_head(
 
 
 def _sample_probabilities(evidence: Evidence, cascade: Cascade) -> np.ndarray:
-    """Give the careful head's probabilities for the unlabelled images, as (images, N)."""
-    batches = batched(evidence.sample, 4 * IMAGES_AT_ONCE)
-    return np.array([row for batch in batches for row in cascade.answer(batch)[0]])
+    """Give the careful head's probabilities for the unlabelled images, as (images, N).
+
+    Unknown images get even ones, or they would all count for whichever class is nearest.
+    """
+    answers = [cascade.answer(batch) for batch in batched(evidence.sample, 4 * IMAGES_AT_ONCE)]
+    probabilities, novelty = map(np.concatenate, zip(*answers, strict=True))
+    return np.where(novelty[:, None] > 1, 1 / probabilities.shape[1], probabilities)
 
 
 def _with_defect_head(fitted: Fit, evidence: Evidence, tuning: Tuning) -> Fit:

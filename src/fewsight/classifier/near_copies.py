@@ -12,7 +12,7 @@ from fewsight.methods.auto import ONE_BACKBONE
 from fewsight.methods.descriptors import normalised
 from fewsight.methods.groups import Groups
 
-LARGEST_CLASS_IN_FULL = 16  # in a larger one, only likely candidates are compared
+COMPARED_IN_FULL = 12  # pictures of a class. The others are compared only with likely candidates.
 STRONGEST = 16  # keypoints of each picture, by which candidates are found
 CANDIDATES = 6  # for each picture. Larger groups hang together through their members.
 BACKGROUND_PICTURES = 48  # of other classes, among which a shared background is looked for
@@ -81,14 +81,18 @@ class _Matcher:
         self._backgrounds: dict[int, float] = {}
 
     def copies_among(self, members: np.ndarray) -> list[list[int]]:
-        is_small = len(members) <= LARGEST_CLASS_IN_FULL
-        pairs = combinations(members.tolist(), 2) if is_small else self._candidates(members, members)
-        candidates = {(min(pair), max(pair)) for pair in pairs}
-        shares = {pair: self._share_in_common(*pair) for pair in sorted(candidates)}
+        """List the pairs that have far more in common than the class's pictures usually have."""
+        some = members[:: 1 + (len(members) - 1) // COMPARED_IN_FULL]
+        shares = {pair: self._share_in_common(*pair) for pair in combinations(some.tolist(), 2)}
+        usual = np.median(list(shares.values()))  # parts of one design have keypoints in common too
+        least = np.clip(2 * usual, self._tuning.least_share, self._tuning.sure_share)
+        if len(some) < len(members):
+            candidates = {(min(pair), max(pair)) for pair in self._candidates(members, members)}
+            shares |= {pair: self._share_in_common(*pair) for pair in candidates - shares.keys()}
         return [
             list(pair)
             for pair, share in shares.items()
-            if share >= self._tuning.least_share and share >= 2 * min(map(self._background, pair))
+            if share >= least and share >= 2 * min(map(self._background, pair))
         ]
 
     @cached_property

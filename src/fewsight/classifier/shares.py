@@ -26,9 +26,7 @@ def estimate_shares(probabilities: np.ndarray, tuning: ShareTuning) -> np.ndarra
     images, classes = probabilities.shape
     shares = np.full(classes, 1 / classes)
     for _ in range(ROUNDS):
-        counts = (
-            weighted(probabilities, shares).sum(0) + tuning.prior_images + tuning.floor * images / classes
-        )
+        counts = weighted(probabilities, shares).sum(0) + tuning.prior_images / classes
         shares = counts / counts.sum()
     gain = np.log(probabilities @ shares * classes).sum() - (classes - 1) / 2  # over what chance would give
     belief = np.clip(gain / images / tuning.usual_gain - 1, 0, 1)

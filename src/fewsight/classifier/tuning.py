@@ -22,7 +22,7 @@ class SeparationTuning:
     margin_power: float = 0.58
     deviation_power: float = -1.08
     prior_examples: float = 1.72  # how many examples the prior counts for beside it
-    width: float = 0.15  # the deviation of its logarithm
+    width: float = 0.1  # the deviation of its logarithm
 
 
 @dataclass(frozen=True)
@@ -95,6 +95,7 @@ class CopyTuning:
     least_cosine: float = 0.9  # between the descriptors of two keypoints that match
     fewest_keypoints: float = 6  # that match, and that one affine map carries over
     least_share: float = 0.15  # of the keypoints
+    sure_share: float = 0.45  # which is enough even in a class whose pictures all have much in common
     nearness: float = 0.2  # or else: their squared distance, as a share of the usual one in their class
 
 
@@ -102,14 +103,12 @@ class CopyTuning:
 class ShareTuning:
     """How the classes' shares are estimated from unlabelled images."""
 
-    prior_images: float = 0.25  # of each class
-    floor: float = 0.02  # of an even share, which every class keeps
+    prior_images: float = 6  # shared among the classes, so that a class that was missed keeps a share
     # The gain in log likelihood for each image, over even shares, that a head's own bias can give.
     # The estimate counts in full from twice this gain.
     usual_gain: float = 0.09
-    emphasis: float = (
-        1.2  # a power of the shares. The head's mistakes make them look more even than they are.
-    )
+    # A power of the shares, since the head's mistakes make them look more even than they are.
+    emphasis: float = 1.4
 
 
 @dataclass(frozen=True)

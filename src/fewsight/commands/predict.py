@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from fewsight.classifier.classifier import Classifier
 from fewsight.classifier.prediction import DEFECT, Prediction, columns
+from fewsight.classifier.saved import SUFFIX
 from fewsight.commands import writers
 from fewsight.commands.journal import Journal, open_journal
 from fewsight.commands.sorting import Sorter
@@ -25,10 +26,15 @@ class Tally(NamedTuple):
     labels: Counter[object]  # None counts the unknown images
     expected_right: Mapping[object, float]  # by label, the sum of the confidences
     unreadable: int  # examples included
+    good: object = None  # the class of good parts, if it looked for defects
 
 
 def listed_images(inputs: Sequence[Path], outputs: Sequence[Path]) -> list[str]:
     """List the images, in full before anything is written, so that no copy is read back."""
+    if inputs and inputs[0].suffix.lower() in (SUFFIX, ".csv"):
+        raise FewsightError(
+            f"{inputs[0]} is no image. Give the examples or the classifier first, then the images."
+        )
     if inputs and inputs[0].suffix.lower() == ".txt":
         warn(
             f"{inputs[0]} is taken for an image. To add class names to examples, give both to `fewsight fit`."
@@ -100,7 +106,12 @@ def label_files(
             f"These have a copy under another class in {sort_into}, which is left there: {listing(left)}. "
             "To sort them afresh, use a new folder."
         )
-    return Tally(labels, expected_right, len(paths) - labels.total() + len(classifier.skipped_))
+    return Tally(
+        labels,
+        expected_right,
+        len(paths) - labels.total() + len(classifier.skipped_),
+        classifier.fitted().good,
+    )
 
 
 def _complete(journal: Journal, labelled: Callable[[Sequence[str]], Predictions], total: int) -> None:

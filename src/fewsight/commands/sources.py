@@ -15,7 +15,7 @@ from fewsight.encoder import choose_hardware
 from fewsight.errors import FewsightError, listing, warn
 from fewsight.features.presets import DEFAULT_PRESET, find_preset
 from fewsight.images import UnreadableImage, content_hash, known_as, read_examples
-from fewsight.images.class_names import as_number, check_tags, class_key, warn_of_respelling
+from fewsight.images.class_names import as_number, check_tags, class_key, warn_of_respelling, warn_of_typos
 from fewsight.images.label_file import holds_picked_rows
 from fewsight.images.name_file import is_name_file, read_name_file
 
@@ -103,6 +103,11 @@ def _open_examples(
         listed = _not_overruled(listed, [_file_hash(image.path) for image in listed], {})
     are_picked = [rank not in files and holds_picked_rows(source) for rank, source in enumerate(sources)]
     picked = [image.path for image in listed if are_picked[image.rank]]
+    known_labels = [
+        *(image.label for image in listed),
+        *(c for each in saved.values() for c in each.classes_),
+    ]
+    warn_of_typos({str(image.label) for image in listed if are_picked[image.rank]}, map(str, known_labels))
     if not saved:
         return (
             Classifier(**settings)

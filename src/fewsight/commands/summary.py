@@ -19,9 +19,15 @@ DOUBTFUL_BELOW = 0.7  # a label's mean confidence
 def tally_summary(tally: Tally, output: Path | None) -> str:
     """Say which labels were given, in words that do not pass for an estimate of the true counts."""
     given = [(label, count) for label, count in tally.labels.most_common() if label is not None]
-    unknown = f"{tally.labels[None]} unknown" * bool(tally.labels[None])
+    unknown = f"{tally.labels[None]} {'unknown' if tally.good is None else 'flagged'}" * bool(
+        tally.labels[None]
+    )
     parts = filter(None, [class_listing([f"{count} {label}" for label, count in given]), unknown])
     lines = [f"Labelled {tally.labels.total()}: {'; '.join(parts) or 'none'}."]
+    if tally.good is not None:
+        lines.append(
+            f"Each image was compared with the good parts in '{tally.good}'. A flagged one is `unknown`."
+        )
     doubtful = [
         f"about {right:.0f} of the {count} labelled {label}"
         for label, count in given
@@ -58,7 +64,7 @@ def _accuracy(evaluation: Evaluation) -> str:
         )
     if evaluation.picked:
         return (
-            f"Accuracy cannot be estimated from these examples: {evaluation.picked} were suggested or "
+            "Accuracy cannot be estimated from these examples: some were suggested or "
             "corrected, so they are not typical. To measure it, label your images and run `fewsight audit`."
         )
     if evaluation.accuracy is None:
@@ -126,7 +132,14 @@ def full_summary(evaluation: Evaluation) -> str:
         sections.append(_trade(evaluation.detection))
     if evaluation.accuracy:
         sections += [_classes(evaluation), _calibration(evaluation)]
-    confused = [f"{count:4}  {truth} taken for {guess}" for truth, guess, count in evaluation.confused]
+    unknown = Counter(
+        (answer.picture.label, answer.predicted) for answer in evaluation.answers if answer.unknown
+    )
+    confused = [
+        f"{count:4}  {truth} taken for {guess}"
+        + f" ({unknown[truth, guess]} marked unknown)" * bool(unknown[truth, guess])
+        for truth, guess, count in evaluation.confused
+    ]
     doubtful = ("Examples that may be mislabelled", evaluation.suspects)
     title, answers = doubtful if evaluation.held_out else ("Worst mistakes", evaluation.mistakes)
     strays = evaluation.strays if evaluation.held_out else []
@@ -181,7 +194,11 @@ def _calibration(evaluation: Evaluation) -> list[str]:
 def _trade(detection: Detection) -> list[str]:
     rows = [f"  {p.threshold:12.3g} {p.false_alarms:19.0%} {p.recall:21.0%}" for p in detection.trade]
     heading = "  defect above  Good parts flagged  Faulty parts flagged"
-    return ["With other thresholds on the column `defect`, which is the chance of a defect:", heading, *rows]
+    return [
+        "If you filter on the column `defect`, or move the threshold with --false-alarms:",
+        heading,
+        *rows,
+    ]
 
 
 def _share(share: Share) -> str:

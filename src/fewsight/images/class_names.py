@@ -1,5 +1,6 @@
 """Telling which labels are spellings of one class, and which are several tags in one."""
 
+import difflib
 import re
 import unicodedata
 from collections import Counter, defaultdict
@@ -60,6 +61,25 @@ def one_spelling(labels: Iterable[str], where: object) -> dict[str, str]:
         usual |= dict.fromkeys(group, best)
     warn_of_respelling(usual.items(), where)
     return usual
+
+
+def warn_of_typos(typed: Iterable[str], classes: Iterable[str]) -> None:
+    """Name the typed labels that are nearly another class's name. Only the user can tell if they are one."""
+    words = {label: re.sub(r"[0-9]", "", label).casefold() for label in classes}
+    pairs = {
+        tuple(sorted((label, other)))
+        for label in typed
+        for close in difflib.get_close_matches(
+            words[label], set(words.values()) - {words[label]}, cutoff=0.87
+        )
+        for other in words
+        if words[other] == close
+    }
+    if pairs:
+        named = [f"'{one}' and '{other}'" for one, other in sorted(pairs)]
+        warn(f"These are taken as different classes: {listing(named)}. If one is a typo, correct it.")
+    if "none" in (words[label] for label in typed):
+        warn(f"'none' is taken as a class. For an image of no class, write '{NONE_OF_THESE}'.")
 
 
 def warn_of_respelling(changes: Iterable[tuple[object, object]], where: object) -> None:

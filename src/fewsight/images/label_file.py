@@ -46,7 +46,9 @@ def read_label_file(file: Path, *, as_test_set: bool = False) -> list[tuple[Path
             labels.append(NONE_OF_THESE if has_no_class(label) else text)
     if not names:
         other = f" other than '{NONE_OF_THESE}'" if classless else ""
-        raise FewsightError(f"{file} has no row with both a path and a label{other}.")
+        raise FewsightError(
+            f"{file} has no row with both a path and a label{other}. Fill in the label column."
+        )
     if classless:
         say(f"Skipped the rows of {file} that say '{NONE_OF_THESE}': {classless}.")
     labels = _checked_labels(table, file, labels, set(map(unescape_cell, guesses)))

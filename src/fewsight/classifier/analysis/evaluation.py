@@ -18,6 +18,7 @@ from fewsight.errors import FewsightError, listing, warn
 from fewsight.features.keypoints import KEYPOINTS, KeypointFinder
 from fewsight.images import ImageInput, UnreadableImage, known_as, path_of
 from fewsight.images.class_names import class_key
+from fewsight.methods.groups import Groups
 from fewsight.progress import track
 
 SUSPECT_BELOW = 0.5  # of the probability that a guess would give the label
@@ -136,7 +137,7 @@ class Evaluation:
         accuracy, detection = self.accuracy, self.detection
         tested = self.by_class if accuracy else {}
         return {
-            "held_out": self.held_out,
+            "tested_on": "examples" if self.held_out else "images",
             "tested": len(self.answers),
             "accuracy": accuracy and accuracy._asdict(),
             "calibration_error": self.calibration_error,
@@ -222,7 +223,13 @@ def evaluate_on(fitted: Fitted, pairs: Sequence[tuple[ImageInput, Label]]) -> Ev
             points.append(point_of(image.features))
 
     labels = np.array([*(str(e.label) for e in examples), *(str(answer.picture.label) for answer in answers)])
-    groups = group_near_copies(labels, keypoints, points, CopyTuning()).members()
+    # Parts of one design all look like near copies, and telling them apart is what is being tested.
+    is_inspection = fitted.good is not None
+    groups = (
+        Groups.of_one_each(len(labels))
+        if is_inspection
+        else group_near_copies(labels, keypoints, points, CopyTuning())
+    ).members()
     fresh = [[answers[row - len(examples)] for row in rows] for rows in groups if rows[0] >= len(examples)]
     near_examples = len(answers) - sum(map(len, fresh))
     if not fresh and (seen or near_examples):
