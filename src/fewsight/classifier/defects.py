@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fewsight.classifier.calibration import sigmoid
 from fewsight.classifier.conditions import USUAL_FALSE_ALARMS
 from fewsight.classifier.tuning import DefectTuning
 from fewsight.methods.groups import Groups
@@ -49,8 +48,9 @@ class DefectHead:
     def novelty(self, scores: Any) -> Any:
         return (scores - self.centre) / self.width
 
-    def chance(self, scores: Any, xp: Any = np) -> Any:
-        return sigmoid(self.slope * (scores - self.even_score), xp)
+    def odds(self, scores: Any) -> Any:
+        """Give the log odds of a defect."""
+        return self.slope * (scores - self.even_score)
 
     def map_of(self, patches: np.ndarray) -> np.ndarray:
         """Give one image's novelty patch by patch, as (rows, columns)."""

@@ -5,11 +5,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from fewsight.classifier.calibration import sigmoid
 from fewsight.classifier.defects import DefectHead
 from fewsight.classifier.examples import Label
 from fewsight.classifier.heads import Cascade
 from fewsight.classifier.shares import weighted
 from fewsight.methods.groups import Groups
+
+TINY = 1e-6
 
 
 class Answers(NamedTuple):
@@ -51,14 +54,14 @@ class Fit:
         if not (head := self.defects) or patches is None:
             return Answers(probabilities, novelty, confidences, None)
         scores, good = head.score(patches, novelty, xp), head.good
-        only_seems_good = confidences[:, good] * head.chance(scores, xp)
-        sound = confidences[:, good] - only_seems_good
-        # What the patches take from the good class makes each kind of fault likelier.
-        confidences = confidences / (1 - only_seems_good[:, None]).clip(min=1e-6)
+        faulty = confidences.sum(1) - confidences[:, good] + TINY
+        # Known faults add to what the patches say. They cannot clear a part, which may have a new kind.
+        defect = sigmoid(head.odds(scores) + xp.log(faulty / (confidences[:, good] + TINY)).clip(min=0), xp)
+        kinds = confidences * (defect / faulty)[:, None]
         seems_good = probabilities[:, good] >= xp.amax(probabilities, 1)
         return Answers(
             probabilities,
             xp.where(seems_good, head.novelty(scores), novelty),
-            xp.concatenate([confidences[:, :good], sound[:, None], confidences[:, good + 1 :]], 1),
-            1 - sound,
+            xp.concatenate([kinds[:, :good], 1 - defect[:, None], kinds[:, good + 1 :]], 1),
+            defect,
         )

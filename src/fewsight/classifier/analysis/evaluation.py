@@ -76,8 +76,9 @@ class Evaluation:
         is_faulty = np.array([answer.picture.label != self.good for answer in answers])
         if len(set(is_faulty)) < 2:
             return None
-        is_flagged = np.array([answer.unknown or answer.predicted != self.good for answer in answers])
-        return measure_detection(np.array([answer.defect for answer in answers]), is_flagged, is_faulty)
+        chances = np.array([answer.defect for answer in answers])
+        is_known_fault = np.array([answer.predicted != self.good for answer in answers]) & (chances > 0.5)
+        return measure_detection(chances, is_known_fault | [answer.unknown for answer in answers], is_faulty)
 
     @cached_property
     def accuracy(self) -> measures.Share | None:
