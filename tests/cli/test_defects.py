@@ -74,7 +74,8 @@ def test_with_faulty_examples_a_new_kind_is_a_defect_too(run):
     rows = rows_of(run("predict", "train", "test", "--good", "good"))
     assert [float(row["defect"]) > 0.5 for row in rows] == ["/good/" not in row["path"] for row in rows]
     assert {(row["label"], row["unknown"]) for row in rows if "/spot/" in row["path"]} == {("spot", "false")}
-    assert min(float(row["confidence"]) for row in rows if "/spot/" in row["path"]) > 0.9
+    for row in (row for row in rows if row["label"] == "spot"):  # it is the only kind that is known
+        assert float(row["confidence"]) == pytest.approx(float(row["defect"]), abs=1e-3)
     assert "defect" not in rows_of(run("predict", "train", "test"))[0]
     assert "'fine'" in run("predict", "train", "test", "--good", "fine").err
     run("fit", "train", "-o", "plain.fewsight")

@@ -139,5 +139,5 @@ def margin(probabilities: Any, xp: Any = np) -> Any:
 
 
 def _values(images: ImageFeatures, first_only: bool = False) -> Features:
-    names = (name for name in images[0] if name not in (PATCHES, KEYPOINTS))
+    names = set(images[0]).intersection(*images) - {PATCHES, KEYPOINTS}
     return normalised(stacked(images, (name for name in names if not (first_only and "/" in name))))
