@@ -41,7 +41,8 @@ async function load() {
     isOutOfTouch = false;
     if (visit === store.visit) show(server, cursor.image?.id);
   } catch (error) {
-    if (!isOutOfTouch) toast(error.message, { failure: true });
+    // A click hides the message, but a list that stays empty needs it again.
+    if (!isOutOfTouch || !store.isListed) toast(error.message, { failure: true });
     isOutOfTouch = Boolean(error.cause?.isSilent);
     if (!isOutOfTouch && (store.like || store.words)) browse({ like: null, words: null });
   }
