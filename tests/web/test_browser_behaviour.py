@@ -49,7 +49,7 @@ def test_enter_on_an_unknown_image_asks_for_a_class(page, client):
     page.keyboard.press("Enter")
     page.get_by_role("button", name="None of these").click()
     page.says("Labelled 4.png as none of these")
-    expect(page.tile("4.png")).to_contain_text("✓ Unknown")
+    expect(page.tile("4.png")).to_contain_text("✓ AnsweredNone of these")
     assert client.sizes() == {"egret": 3, "heron": 3}
     assert [(row["label"], row["unknown"]) for row in client.rows()][4] == ("", "true")
 
@@ -62,6 +62,29 @@ def test_after_a_click_enter_is_for_the_images(page, client, control):
     expect(page.locator("#grid")).to_be_focused()
     page.keyboard.press("ArrowRight")
     page.press("Enter", f"Labelled {page.selected()} as heron")
+
+
+def test_a_click_between_typed_names_leaves_their_letters_text(page, client):
+    page.button("Teach").click()
+    page.settle()
+    expect(page.locator("#teaching-text")).to_contain_text("It will say when")
+    page.locator("#find-class").click()
+    for control in ("#reject", "#undo", ".tile >> nth=1"):
+        page.locator(control).click()
+        page.settle()
+        expect(page.locator("#find-class")).to_be_focused()
+    page.keyboard.type("fulmar")  # F, U, L and R are commands
+    page.press("Enter", "as fulmar")
+    expect(page.locator("#teaching-text")).to_contain_text("fulmar has fewer")
+    page.button("Review").click()
+    expect(page.locator("#grid")).to_be_focused()
+
+
+def test_a_list_that_cannot_be_fetched_says_why_each_time(page, client):
+    page.route("**/page/state*", lambda route: route.abort())
+    for chip in ("unknown", "all"):
+        page.chip(chip).click()
+        page.says("The server does not answer")
 
 
 def test_keys_act_on_the_classes_while_the_user_is_there(page, client, examples):
@@ -158,7 +181,8 @@ def test_files_copied_into_a_new_class_outlast_its_undo(page, client, examples, 
 def test_clear_takes_only_what_is_shown_and_a_new_batch_is_never_hidden(page, client, photos):
     page.chip("unknown").click()
     expect(page.locator(".tile")).to_have_count(2)
-    page.button("Clear").click()
+    page.button("More").click()
+    page.button("Clear the 2 images shown").click()
     page.says("Removed 2 images")
     assert [image["name"] for image in client.state()["images"]] == ["0.png", "1.png", "2.png", "3.png"]
     page.button("Show only egret").click()
@@ -355,3 +379,12 @@ def test_on_a_phone_every_control_is_large_enough(page, client):
         )
         assert page.evaluate("document.documentElement.scrollWidth") == 360
         page.keyboard.press("Escape")
+
+
+def test_a_label_below_its_runner_up_is_explained(page, client):
+    state = client.listed(order="name")
+    page.route("**/page/state*", lambda route: route.fulfill(json=state))
+    for other, remark in [(0.3, "Only 40% sure"), (0.6, "Only 40% sure, as this class seems rare")]:
+        state["list"]["images"][0].update(status="doubtful", ranked=[("heron", 0.4), ("egret", other)])
+        page.settle()
+        expect(page.locator("#remark")).to_have_text(remark)

@@ -45,7 +45,9 @@ def test_from_a_bare_folder_of_real_images_to_counts(page, launch, tasks, tmp_pa
         expect(page.locator("#checking-left")).to_have_text(f"{checked} of 27 checked")
         page.keyboard.type(f"/{page.selected().partition('/')[0]}\n")
     expect(page.locator("#counts tr").first).to_contain_text("99 to 9")  # a count, and its range
-    result = json.loads(page.download("Download the figures").read_text())
+    assert "crazing,9,9,9" in page.download("Download the counts").read_text().splitlines()
+    page.button("More").click()
+    result = json.loads(page.download("Download the figures (JSON)").read_text())
     assert [result["counts"][kind]["value"] for kind in kinds] == [9, 9, 9]
     assert snapshot(photos) == before
 
@@ -140,14 +142,16 @@ def test_one_class_shows_the_defects_map(page, serve, photos, tmp_path):
     page.open(serve(write_classes(tmp_path / "parts", ["egret"], each=5), images=photos))
     expect(page.get_by_label("look for defects")).to_be_checked()
     expect(page.locator("#patches-note")).to_have_text("Red: where it differs from the good parts")
-    expect(page.tile("heron/010.png")).to_contain_text("May be faulty")
+    expect(page.tile("heron/010.png")).to_contain_text("SuspectFaulty?")
+    expect(page.chip("unknown")).to_contain_text("Suspect")
     assert float(page.rows()[str(photos / "heron/010.png")]["defect"]) > 0.5
     page.tile("egret/010.png").click()
     page.press("1", "Labelled egret/010.png as egret")
     page.settle()
     expect(page.get_by_label("look for defects")).to_be_checked()
     page.get_by_label("look for defects").click()
-    expect(page.get_by_label("Deciding patches")).not_to_be_checked()
+    expect(page.get_by_label("Show why")).not_to_be_checked()
+    expect(page.tile("egret/011.png").locator(".badge")).to_have_text("Similar")
 
 
 def test_emptying_the_trash_names_the_only_copies(page, serve, examples):

@@ -1,5 +1,7 @@
 """Checking the result: the labels stay fixed, and the figures are those of an audit."""
 
+import csv
+
 import pytest
 from pictures import write_classes
 
@@ -46,6 +48,12 @@ def test_the_figures_are_an_audits_and_outlast_a_restart(connect, examples, chec
         assert [result[key] for key in ("accuracy", "counts")] == [
             expected.as_dict()[key] for key in ("accuracy", "counts")
         ]
+    header, *counts = csv.reader(client.get("/page/counts.csv").text.splitlines())
+    assert header == ["class", "count", "low", "high"]
+    assert {name: list(map(int, cells)) for name, *cells in counts} == {
+        name: [count["value"], count["low"], count["high"]]
+        for name, count in expected.as_dict()["counts"].items()
+    }
     assert sum(row["confirmed"] == "yes" for row in restarted.rows()) == 20
 
     client.edit("check/draw")

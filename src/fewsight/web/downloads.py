@@ -1,6 +1,7 @@
 """The pictures and files that the page fetches."""
 
 import io
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,7 +10,7 @@ from PIL import Image
 
 from fewsight.classifier import saved
 from fewsight.classifier.prediction import columns
-from fewsight.commands.writers import write_csv
+from fewsight.commands.writers import Rows, write_csv
 from fewsight.figures.overlay import heat_map, picture_seen, spotlight
 from fewsight.images import load_picture
 from fewsight.images.checked_rows import CONFIRMED
@@ -31,9 +32,19 @@ def labels_csv(workspace: Workspace) -> bytes:
         for row in workspace.background.board().images.values()
     )
     labeller = workspace.background.learnt.labeller
-    write_csv(
-        rows, text := io.StringIO(newline=""), columns(1, bool(labeller and labeller.looks_for_defects))
+    return _csv(rows, columns(1, bool(labeller and labeller.looks_for_defects)))
+
+
+def counts_csv(counts: Mapping[str, Mapping[str, int]]) -> bytes:
+    """Write each class's estimated count and its interval as CSV."""
+    rows = (
+        {"class": name, "count": c["value"], "low": c["low"], "high": c["high"]} for name, c in counts.items()
     )
+    return _csv(rows, ["class", "count", "low", "high"])
+
+
+def _csv(rows: Rows, header: Sequence[str]) -> bytes:
+    write_csv(rows, text := io.StringIO(newline=""), header)
     return text.getvalue().encode(errors="backslashreplace")
 
 

@@ -68,10 +68,20 @@ def classifier(workspace: Served) -> Response:
 
 @router.get("/result.json")
 def result(workspace: Served) -> AsciiJSON:
+    return AsciiJSON(_figures(workspace), headers=DOWNLOAD)
+
+
+@router.get("/counts.csv")
+def counts(workspace: Served) -> Response:
+    table = downloads.counts_csv(_figures(workspace)["counts"])
+    return Response(table, headers=DOWNLOAD, media_type="text/csv")
+
+
+def _figures(workspace: Served) -> dict[str, Any]:
     check = workspace.checks.present(workspace.background.board(), workspace.background.learnt)
     if not (check and check.result):
         raise HTTPException(409, "There are no figures until a sample has been checked.")
-    return AsciiJSON(check.result.as_dict(), headers=DOWNLOAD)
+    return check.result.as_dict()
 
 
 @router.post("/rescan")

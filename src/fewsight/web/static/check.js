@@ -23,7 +23,7 @@ function draw() {
   setText(byId("checking-left"), `${number(check.size - check.open)} of ${number(check.size)} checked`);
   byId("to-figures").hidden = check.open > 0;
   byId("check-more").hidden = check.size >= check.images;
-  byId("download-result").hidden = byId("figure-parts").hidden = !check.result;
+  byId("download-counts").hidden = byId("figure-parts").hidden = !check.result;
   if (!check.result) setText(byId("figures-basis"), "Too many images were skipped to give any figures.");
   else if (drawnFrom !== JSON.stringify(check.result)) drawFigures(check.result);
   drawnFrom = JSON.stringify(check.result);

@@ -4,7 +4,7 @@ import { showFullSize } from "./dialogs.js";
 import { byId, drawList, element, percent, setText } from "./dom.js";
 import { IMAGES_TYPE } from "./files.js";
 import { extendTo, inTurn, moveTo, selected, toggle } from "./selection.js";
-import { canAnswer, imageAt, listLength, onChange, pictureUrl, store, withAnswer } from "./store.js";
+import { canAnswer, hasConfidence, imageAt, listLength, onChange, pictureUrl, store, unknownTitle, withAnswer } from "./store.js";
 import { refresh } from "./sync.js";
 
 const GAP = 10;
@@ -20,10 +20,10 @@ export const columnCount = () => columns;
 export const draggedImages = () => dragged;
 
 const BADGES = {
-  guessed: (image) => percent(image.ranked[0][1]),
+  guessed: (image) => (hasConfidence() ? percent(image.ranked[0][1]) : "Similar"),
   doubtful: (image) => percent(image.ranked[0][1]),
-  unknown: () => "Unknown",
-  rejected: () => "✓ Unknown",
+  unknown: unknownTitle,
+  rejected: () => "✓ Answered",
   confirmed: () => "✓ Confirmed",
   unreadable: () => "Unreadable",
   twice: () => "In two classes",
@@ -31,7 +31,7 @@ const BADGES = {
 
 function caption({ status, label, name, ranked }) {
   if (status === "rejected") return "None of these";
-  if (status === "unknown" && store.server.defects) return "May be faulty";
+  if (status === "unknown" && store.server.defects) return "Faulty?";
   if (status === "unknown") return store.server.classes.length > 1 ? `${ranked[0][0]}?` : `Not like ${ranked[0][0]}`;
   if (status === "waiting" && store.step === "teach") return "Name it";
   return status === "unreadable" ? name : label ?? name;

@@ -6,7 +6,7 @@ import { edit, editsDone, emptyTrash, redo, undo } from "./edits.js";
 import { canAnswer, onChange, store } from "./store.js";
 
 function draw() {
-  const { title, folder, editable, ready, progress, trashBytes, leftOut, ...edits } = store.server;
+  const { title, folder, editable, ready, progress, check, trashBytes, leftOut, ...edits } = store.server;
   document.title = `${title} · fewsight`;
   document.body.classList.toggle("fixed", !editable);
   document.body.classList.toggle("only-looking", !canAnswer());
@@ -21,6 +21,7 @@ function draw() {
   enable(byId("download-labels"), hasLabels);
   byId("download-labels").title = hasLabels ? "A CSV file with each image’s label" : "There are no labels yet";
   enable(byId("download-classifier"), ready);
+  byId("download-result").hidden = !check?.result;
   setText(byId("empty-trash"), `Empty the trash (${(trashBytes / 1e6).toLocaleString("en", { maximumFractionDigits: 1 })} MB)`);
   Object.assign(byId("bring-back"), { hidden: !leftOut, textContent: `Bring back ${counted(leftOut, "image")} left out` });
 }
@@ -43,6 +44,7 @@ byId("undo").onclick = () => undo();
 byId("redo").onclick = () => redo();
 byId("download-labels").onclick = () => download("labels.csv", unfinishedLabels);
 byId("download-classifier").onclick = () => download("classifier.fewsight");
+byId("download-counts").onclick = () => download("counts.csv");
 byId("download-result").onclick = () => download("result.json");
 byId("empty-trash").onclick = emptyTrash;
 byId("bring-back").onclick = () => edit("bring-back");

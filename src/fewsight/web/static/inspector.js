@@ -6,7 +6,7 @@ import { showFullSize } from "./dialogs.js";
 import { byId, counted, drawList, element, enable, percent, setText } from "./dom.js";
 import { focusImages, hasImagesFocus, wasByPointer } from "./focus.js";
 import { selected } from "./selection.js";
-import { NONE_OF_THESE, canAnswer, isAnswered, onChange, pictureUrl, store, update, withAnswer } from "./store.js";
+import { NONE_OF_THESE, canAnswer, hasConfidence, isAnswered, onChange, pictureUrl, store, unknownTitle, update, withAnswer } from "./store.js";
 import { EVERYTHING, browse } from "./sync.js";
 
 const MOST_CLASSES_IN_ORDER = 10; // of more, the likeliest come first
@@ -19,11 +19,14 @@ let isPassingThrough = false; // the field was reached by its key, so the focus 
 
 const REMARKS = {
   waiting: () => (store.server.ready ? "It has not been labelled yet." : ""),
-  guessed: ({ ranked }) => `${percent(ranked[0][1])} sure`,
-  doubtful: ({ ranked }) => `Only ${percent(ranked[0][1])} sure`,
-  unknown: () => "It is unlike the examples of any class.",
+  guessed: ({ ranked }) => (hasConfidence() ? `${percent(ranked[0][1])} sure` : "It is like the only class so far."),
+  doubtful: ({ ranked: [[, confidence], ...others] }) => {
+    const isOutscored = others.some(([, other]) => other > confidence);
+    return `Only ${percent(confidence)} sure${isOutscored ? ", as this class seems rare" : ""}`;
+  },
+  unknown: () => "It does not look like any class.",
   confirmed: () => "✓ Your answer",
-  rejected: () => "✓ You answered “None of these”",
+  rejected: () => "✓ Your answer",
   example: () => "An example",
 };
 
@@ -35,7 +38,7 @@ function remarkOn(image) {
 
 function titleOf({ status, label }) {
   if (status === "waiting") return canAnswer() ? "What is this?" : "Waiting";
-  return { unknown: "Unknown", rejected: "Unknown", unreadable: "Unreadable" }[status] ?? label;
+  return { unknown: unknownTitle(), rejected: "None of these", unreadable: "Unreadable" }[status] ?? label;
 }
 
 function draw() {

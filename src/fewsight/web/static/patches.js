@@ -15,7 +15,7 @@ function draw() {
   const { image } = store.cursor;
   // A defect's map is quick. The deciding patches take seconds of every core, so they wait to be asked for.
   if (defects !== showedDefects) option.checked = showedDefects = defects;
-  setText(byId("patches-title"), defects ? "Defect map" : "Deciding patches");
+  setText(byId("patches-title"), defects ? "Defect map" : "Show why");
   const canExplain = ready && image?.name && image.status !== "unreadable" && !store.ticked.size;
   option.parentElement.hidden = !canExplain;
   const source = canExplain && option.checked ? `page/patches/${image.id}?after=${undo?.id}&look=${look}` : null;

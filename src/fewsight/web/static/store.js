@@ -51,4 +51,7 @@ export const withAnswer = (image) => ({ ...image, ...store.pending.get(image.id)
 export const isAnswered = ({ status }) => ["confirmed", "rejected", "example"].includes(status);
 export const isOpen = (image) => !isAnswered(withAnswer(image)) && image.status !== "unreadable" && !(store.step === "check" && withAnswer(image).skipped);
 export const canAnswer = () => store.server.editable || store.step === "check";
+export const unknownTitle = () => (store.server.defects ? "Suspect" : "Unknown");
+/** With one class and no defects to look for, the confidence is always 1, and says nothing. */
+export const hasConfidence = () => store.server.classes.length > 1 || store.server.defects;
 export const pictureUrl = (size, id) => `page/image/${size}/${id}?look=${store.server.look}`;

@@ -7,7 +7,7 @@ import { acceptDrops, pick } from "./files.js";
 import { focusImages } from "./focus.js";
 import { inTurn, listed } from "./selection.js";
 import { post } from "./server.js";
-import { isOpen, listLength, onChange, store } from "./store.js";
+import { isOpen, listLength, onChange, store, unknownTitle } from "./store.js";
 import { EVERYTHING, browse } from "./sync.js";
 
 const FILTERS = {
@@ -19,6 +19,7 @@ const FILTERS = {
   twice: "In two classes",
   examples: "Examples",
 };
+const EXAMPLES_TO_START = 3;
 const steps = [...byId("steps").children];
 let wordsShown = null;
 
@@ -37,6 +38,9 @@ function draw() {
   if (step === "teach") drawTeaching();
   if (step === "review") drawReviewing();
   Object.assign(byId("no-match"), { hidden: byId("grid").hidden || !store.isListed || listLength() > 0, textContent: whyEmpty() });
+  const canClear = step === "review" && !store.like && !store.words && listLength() && !["examples", "twice"].includes(store.filter);
+  byId("clear-images").hidden = !canClear;
+  setText(byId("clear-images"), `Clear the ${counted(listLength(), "image")} shown`);
   drawProgress();
 }
 
@@ -47,7 +51,7 @@ function drawTeaching() {
     ? ["Name what you see", "These pictures were chosen to show the range of your images. Give each a class, and the rest are labelled as you go."]
     : levelledOff
       ? ["More answers have stopped helping", "The last rounds changed few labels. Check the result to see how good they are."]
-      : ["Answer these next", "They are the pictures that it will learn most from. About three answers for each class make a good start."];
+      : ["Answer these next", `They are the pictures that it will learn most from. ${teachingAdvice(classes)}`];
   setText(byId("teaching-title"), title);
   setText(byId("teaching-text"), text);
   setText(byId("teaching-left"), open ? `${open} left in this round` : "");
@@ -56,12 +60,20 @@ function drawTeaching() {
   byId("to-check").hidden = !levelledOff;
 }
 
+function teachingAdvice(classes) {
+  const short = classes.filter(({ examples }) => examples < EXAMPLES_TO_START).map(({ name }) => name);
+  if (!short.length) return "It will say when more answers have stopped helping.";
+  const which = short.length > 2 ? `${number(short.length)} classes` : short.join(" and ");
+  return `Aim for ${EXAMPLES_TO_START} examples of each class: ${which} ${short.length > 1 ? "have" : "has"} fewer.`;
+}
+
 function drawReviewing() {
   const { counts, readsWords, progress } = store.server;
   const names = Object.keys(FILTERS).filter((name) => name === "all" || name === store.filter || counts[name]);
   const newChip = (name) => element("button", { name, onclick: () => browse({ filter: name }) }, FILTERS[name], element("span"));
   drawList(byId("filters"), names, (name) => name, newChip, (chip, name) => {
     chip.ariaPressed = name === store.filter;
+    if (name === "unknown") setText(chip.firstChild, unknownTitle());
     setText(chip.lastChild, number(counts[name]));
   });
   const search = store.like ? `Most like ${store.like.name} first.` : store.words && `Best matches for “${store.words}” first.`;
@@ -73,8 +85,6 @@ function drawReviewing() {
   if (store.words !== wordsShown) byId("words").value = (wordsShown = store.words) ?? "";
   byId("search").hidden = !readsWords;
   byId("order").hidden = Boolean(search);
-  byId("clear-images").hidden = Boolean(search) || !listLength() || ["examples", "twice"].includes(store.filter);
-  byId("clear-images").title = `Take the ${counted(listLength(), "image")} shown off the page`;
 }
 
 function whyEmpty() {
