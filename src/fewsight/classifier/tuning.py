@@ -103,7 +103,7 @@ class CopyTuning:
 class ShareTuning:
     """How the classes' shares are estimated from unlabelled images."""
 
-    prior_images: float = 6  # shared among the classes, so that a class that was missed keeps a share
+    prior_images: float = 4  # shared among the classes, so that a class that was missed keeps a share
     # The gain in log likelihood for each image, over even shares, that a head's own bias can give.
     # The estimate counts in full from twice this gain.
     usual_gain: float = 0.09
