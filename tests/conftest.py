@@ -104,6 +104,19 @@ def saved_pairs(pair, tmp_path_factory):
 
 
 @pytest.fixture
+def fitting_as_then(monkeypatch):
+    """A new fit uses today's constants. With the first release's, it must give that release's answers."""
+    import numpy as np
+
+    from fewsight.classifier import format_1
+    from fewsight.classifier.examples import Evidence
+    from fewsight.classifier.model import Model
+
+    monkeypatch.setattr(Model, "tuning", format_1.TUNING)
+    monkeypatch.setattr(Evidence, "in_order_of_content", lambda self: (self, np.arange(len(self.examples))))
+
+
+@pytest.fixture
 def decoded(monkeypatch):
     """The images that are decoded from here on."""
     from fewsight.images import prefetch

@@ -16,11 +16,11 @@ def picture(kind, number=0, noise=12, in_grey_too=False):
     return Image.fromarray(noisy.clip(0, 255).astype(np.uint8)).resize((32, 32), Image.Resampling.NEAREST)
 
 
-def write_classes(folder, kinds, each=3, first=0, noise=12):
+def write_classes(folder, kinds, each=3, first=0, noise=12, in_grey_too=False):
     for kind in kinds:
         (folder / kind).mkdir(parents=True, exist_ok=True)
         for number in range(first, first + each):
-            picture(kind, number, noise).save(folder / kind / f"{number:03}.png")
+            picture(kind, number, noise, in_grey_too).save(folder / kind / f"{number:03}.png")
     return folder
 
 

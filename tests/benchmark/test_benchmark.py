@@ -16,7 +16,7 @@ from fewsight.episodes.sampling import EpisodeShape, Sampler
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
-    return write_classes(tmp_path_factory.mktemp("data"), "abcdefg", each=9, noise=110)
+    return write_classes(tmp_path_factory.mktemp("data"), "abcdefg", each=9, noise=110, in_grey_too=True)
 
 
 @pytest.fixture

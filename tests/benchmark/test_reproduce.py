@@ -34,7 +34,9 @@ BRIEF = [
 
 @pytest.fixture(scope="module")
 def cifar(tmp_path_factory):
-    return write_classes(tmp_path_factory.mktemp("cifar"), all_classes("cifar-fs"), each=7, noise=110)
+    return write_classes(
+        tmp_path_factory.mktemp("cifar"), all_classes("cifar-fs"), each=7, noise=110, in_grey_too=True
+    )
 
 
 @pytest.fixture

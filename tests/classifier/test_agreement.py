@@ -52,12 +52,14 @@ def test_explain_suggest_and_evaluate_agree_with_classify(saved_pairs, head):
     assert {pick.image: pick.prediction.as_dict() for pick in picks} == expected
 
     evaluation = classifier.evaluate(saved_pairs / "queries")
-    assert {
+    tested = {
         a.picture.name: (a.predicted, a.confidence, a.novelty)
         for a in evaluation.answers + evaluation.foreign
-    } == {
+    }
+    assert len(tested) + evaluation.near_copies + evaluation.near_examples == len(paths)
+    assert tested == {
         p.path: pytest.approx((p.label, p.confidence, p.novelty), abs=1e-4)
-        for p in classifier.classify(paths)
+        for p in classifier.classify(list(tested))
     }
 
     is_passed_on = passed_on(classifier, paths)

@@ -72,7 +72,7 @@ print("torch" in sys.modules)
         Classifier(backbone=folder, device="cpu").fit(PICTURES[:6], list("aabbcc"))
 
 
-def test_a_training_run_with_no_final_norm_still_serves_as_a_backbone(tmp_path):
+def test_a_training_run_with_no_final_norm_still_serves_as_a_backbone(tmp_path, fitting_as_then):
     run = with_flaw("no-final-norm", tmp_path, original="run")
     classifier = Classifier(backbone=run, device="cpu", precision="float32").fit(PICTURES[:6], list("aabbcc"))
     np.testing.assert_allclose(classifier.predict_proba(PICTURES[6:]), ANSWERS["run"], atol=1e-5)

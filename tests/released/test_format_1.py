@@ -10,20 +10,9 @@ import pytest
 from released import questions
 from released.questions import EDITS, STORED, answers, load, pictures, queries
 
-from fewsight.classifier import format_1
-from fewsight.classifier.examples import Evidence
-from fewsight.classifier.model import Model
-
 EXPECTED = json.loads((STORED / "answers.json").read_text(encoding="utf-8"))
 CLASSIFIERS = EXPECTED["classifiers"]
 TOLERANCE = 1e-5
-
-
-@pytest.fixture
-def fitting_as_then(monkeypatch):
-    """A new fit uses today's constants. With the release's, it must give the release's answers."""
-    monkeypatch.setattr(Model, "tuning", format_1.TUNING)
-    monkeypatch.setattr(Evidence, "in_order_of_content", lambda self: (self, np.arange(len(self.examples))))
 
 
 def assert_same(found, expected):
@@ -70,7 +59,7 @@ def without_scores(served):
     return served | {"rows": rows, "inbox": inbox}
 
 
-def test_a_served_folder_keeps_its_inbox_and_each_edit_can_be_undone(tmp_path):
+def test_a_served_folder_keeps_its_inbox_and_each_edit_can_be_undone(tmp_path, fitting_as_then):
     """A served folder is fitted afresh, so its labels are pinned, and not their confidence."""
     shutil.unpack_archive(STORED / "served.zip", tmp_path / "served")
     found = questions.served_answers_through_undos(tmp_path / "served", len(EXPECTED["served"]) - 1)

@@ -14,7 +14,7 @@ def data(tmp_path_factory):
     """Noisy enough that a random ViT has something to learn."""
     folder = tmp_path_factory.mktemp("training-data")
     for part, kinds in (("train", "abcdefgh"), ("val", "ijkl"), ("test", "mnop")):
-        write_classes(folder / part, kinds, each=8, noise=90)
+        write_classes(folder / part, kinds, each=8, noise=90, in_grey_too=True)
     return folder
 
 

@@ -16,6 +16,7 @@ COMPARED_IN_FULL = 12  # pictures of a class. The others are compared only with 
 STRONGEST = 16  # keypoints of each picture, by which candidates are found
 CANDIDATES = 6  # for each picture. Larger groups hang together through their members.
 BACKGROUND_PICTURES = 48  # of other classes, among which a shared background is looked for
+FEWEST_PLACES = 5
 ROWS_AT_ONCE = 32
 # The order of a SIFT descriptor's values in the mirror image: 4 by 4 cells, with 8 directions each.
 _MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
@@ -139,7 +140,9 @@ class _Matcher:
             if len(rows) >= max(self._tuning.fewest_keypoints, most + 1):
                 places = first[rows, :2].astype(np.float32), second[nearest[rows], :2].astype(np.float32)
                 _, is_carried = cv2.estimateAffine2D(*places, maxIters=100, refineIters=0)
-                most = max(most, int(is_carried.sum()))
+                # One place can hold several keypoints, and any three places fit some affine map.
+                if len(np.unique(places[0][is_carried[:, 0] > 0], axis=0)) >= FEWEST_PLACES:
+                    most = max(most, int(is_carried.sum()))
         return most / min(len(first), len(second)) if most >= self._tuning.fewest_keypoints else 0
 
 
