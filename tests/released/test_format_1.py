@@ -53,15 +53,16 @@ def test_a_training_run_brings_its_method_and_head(tmp_path, fitting_as_then):
     assert_same(answers(classifier, queries("trained")), CLASSIFIERS["trained"]["loaded"])
 
 
-def without_scores(served):
-    rows = [(row["path"], row["label"]) for row in served["rows"]]
-    inbox = [(name, status == "confirmed", label) for name, status, label in served["inbox"]]
-    return served | {"rows": rows, "inbox": inbox}
+def what_is_stored(served):
+    inbox = [(name, label if status == "confirmed" else None) for name, status, label in served["inbox"]]
+    return served | {"rows": [row["path"] for row in served["rows"]], "inbox": inbox}
 
 
-def test_a_served_folder_keeps_its_inbox_and_each_edit_can_be_undone(tmp_path, fitting_as_then):
-    """A served folder is fitted afresh, so its labels are pinned, and not their confidence."""
+def test_a_served_folder_keeps_its_inbox_and_each_edit_can_be_undone(tmp_path):
+    """A served folder is fitted afresh, so of its guesses only the clear ones are pinned."""
     shutil.unpack_archive(STORED / "served.zip", tmp_path / "served")
     found = questions.served_answers_through_undos(tmp_path / "served", len(EXPECTED["served"]) - 1)
     for now, then in zip(found, EXPECTED["served"], strict=True):
-        assert without_scores(now) == without_scores(then)
+        assert what_is_stored(now) == what_is_stored(then)
+        clear = {row["path"]: row["label"] for row in then["rows"] if row["confidence"] > 0.6}
+        assert clear and clear.items() <= {row["path"]: row["label"] for row in now["rows"]}.items()

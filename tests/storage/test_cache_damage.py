@@ -71,9 +71,7 @@ def test_the_database_needs_no_shared_memory_even_if_it_once_did(run, own_cache)
     run("predict examples images")
     with closing(sqlite3.connect(database)) as connection:
         assert connection.execute("PRAGMA journal_mode").fetchone() == ("delete",)
-        assert connection.execute("SELECT count(*) FROM features").fetchone() == (
-            15 + 9,
-        )  # 9 examples' keypoints
+        assert connection.execute("SELECT count(*) FROM features").fetchone() == (15 + 9,)  # with keypoints
 
 
 def test_damaged_or_swapped_tokens_count_as_missing(tmp_path):
