@@ -120,8 +120,9 @@ class Fitted:
         image = scored.image
         if image.error:
             return Prediction(path=path_of(image.source), error=image.error.cause)
-        ranked = np.argsort(-scored.probabilities, kind="stable")[:top]
-        (label, confidence), *rest = ((self.classes[i], float(scored.confidences[i])) for i in ranked)
+        ranked = (-scored.probabilities).argsort(kind="stable")[:top]
+        labels = map(self.classes.__getitem__, ranked.tolist())
+        (label, confidence), *rest = zip(labels, scored.confidences[ranked].tolist(), strict=True)
         return Prediction(
             path=path_of(image.source),
             label=label,

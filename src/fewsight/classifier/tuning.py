@@ -120,7 +120,7 @@ class DefectTuning:
     usual_deviation: float = 0.18  # of good parts' scores
     prior_parts: float = 4  # how many parts the usual deviation counts for
     # Good parts' mean score, against the score of a picture's patches among themselves:
-    lone_excess: float = 0.55  # it is this much higher where there is one example
+    lone_excess: float = 0.68  # it is this much higher where there is one example
     floor_below: float = 0.2  # and it is never more than this much lower
     usual_odds: float = 3.5  # the log odds against a defect at that mean
     whole_image_weight: float = 0.4

@@ -144,7 +144,7 @@ def _predictions(
     if rough and rest:
         scored = list(rough.score((keeping(first, images[key]) for key in rest), SCORING_BATCH))
         found.update((key, rough.prediction(s, LABELS_RANKED)) for key, s in zip(rest, scored, strict=True))
-        # As `Fitted.needs_more` tells, but without scoring each image twice.
+        # As `Cascade.passes_on` tells, but without scoring each image twice.
         if (cascade := fitted.fit.cascade).quick and not labeller.looks_for_defects:
             margins = margin(np.stack([each.probabilities for each in scored]))
             final += compress(rest, margins >= cascade.pass_on_below)
