@@ -10,6 +10,8 @@ from fewsight.classifier.conditions import USUAL_FALSE_ALARMS
 from fewsight.classifier.tuning import DefectTuning
 from fewsight.methods.groups import Groups
 
+STEEPER = 9
+
 
 @dataclass(frozen=True)
 class DefectHead:
@@ -43,7 +45,9 @@ class DefectHead:
         return xp.maximum(_score(self.distances(patches, xp), self.worst, xp), self.as_score(whole_novelty))
 
     def as_score(self, whole_novelty: Any) -> Any:
-        return self.centre + (self.even_score - self.centre) * self.whole_image_weight * whole_novelty
+        """Put it on the patches' scale. Below the threshold it falls fast, so that patches do the ranking."""
+        excess = self.whole_image_weight * whole_novelty - 1
+        return self.even_score + (self.even_score - self.centre) * (excess + STEEPER * excess.clip(max=0))
 
     def novelty(self, scores: Any) -> Any:
         return (scores - self.centre) / self.width
@@ -61,12 +65,16 @@ class DefectHead:
 def fit_defect_head(
     parts: Sequence[np.ndarray],
     groups: Groups,
+    spread: float,
     good: int,
     size: int,
     false_alarms: float,
     tuning: DefectTuning,
 ) -> tuple[DefectHead, np.ndarray]:
-    """Fit the head to good parts' patches. Also give each part's novelty if it were left out."""
+    """Fit the head to good parts' patches. Also give each part's novelty if it were left out.
+
+    spread: the variance of the good parts' pooled descriptors.
+    """
     from scipy.special import stdtrit
 
     unit, count = np.stack(parts).astype(np.float32), parts[0].shape[1]  # (parts, depths, M, D)
@@ -104,7 +112,7 @@ def fit_defect_head(
         float(width),
         float(centre + usual_width),
         float(tuning.usual_odds / usual_width),
-        tuning.whole_image_weight,
+        float(np.interp(spread, [0, tuning.varied_spread], [tuning.alike_weight, tuning.varied_weight])),
     )
     return head, head.novelty(held_out)
 

@@ -133,9 +133,11 @@ def _with_defect_head(fitted: Fit, evidence: Evidence, tuning: Tuning) -> Fit:
     ]
     if good is None or not rows:
         return fitted
+    (pooled,) = normalised(stacked([evidence.examples[row].features for row in rows], ["pooled"])).values()
     head, own_novelty = fit_defect_head(
         [evidence.patches[evidence.examples[row].digest] for row in rows],
         Groups(fitted.near_copies.numbers[rows]),
+        float(pooled.var(0, ddof=1).sum()) if len(rows) > 1 else np.inf,
         fitted.classes.index(good),
         evidence.patch_image_size,
         evidence.conditions.false_alarms,

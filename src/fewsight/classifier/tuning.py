@@ -123,7 +123,10 @@ class DefectTuning:
     lone_excess: float = 0.68  # it is this much higher where there is one example
     floor_below: float = 0.2  # and it is never more than this much lower
     usual_odds: float = 3.5  # the log odds against a defect at that mean
-    whole_image_weight: float = 0.4
+    # The weight of the whole image's novelty. Among very alike parts, any change of light raises it.
+    alike_weight: float = 0.3
+    varied_weight: float = 0.9
+    varied_spread: float = 0.4  # of the pooled descriptor
 
 
 @dataclass(frozen=True)
