@@ -62,6 +62,14 @@ def test_a_copy_that_is_added_to_a_saved_classifier_joins_its_picture(tiny, tmp_
     assert groups_of(Classifier.load(tmp_path / "saved").add(images[1].rotate(90), "red"))[1] == [1, 8]
 
 
+@pytest.mark.parametrize(("largest_search", "kind"), [(500, "turned"), (10, "brightened")])
+def test_copies_are_found_in_a_class_too_large_to_compare_in_full(tiny, monkeypatch, largest_search, kind):
+    monkeypatch.setattr("fewsight.classifier.near_copies.LARGEST_SEARCH", largest_search)
+    images, labels = examples(each=20)
+    classifier = Classifier(backbone=tiny).fit([*images, COPIES[kind](images[7])], [*labels, "red"])
+    assert [rows for rows in groups_of(classifier) if len(rows) > 1] == [[7, 40]]
+
+
 def test_a_fixed_camera_does_not_make_copies(tiny):
     def scene(seed):
         image = texture(0)

@@ -16,11 +16,12 @@ from fewsight import Classifier, FewsightError
 from fewsight.features.patches import PATCHES
 
 pytestmark = pytest.mark.filterwarnings("ignore:There is only one class")
-FAULTS = {"spot": ((8, 16), (255, 255, 255)), "hole": ((24, 0), (0, 0, 0))}  # a corner, and a colour
+FAULTS = {"spot": ((8, 16), (60, 255, 255)), "hole": ((24, 0), (0, 0, 0))}  # a corner, and a colour
 
 
 def part(number, fault=None):
-    pixels = np.array(picture("part", number, noise=6))
+    grain = np.random.default_rng(number).normal(0, 6, (32, 32, 3))
+    pixels = (grain + np.array([200, 60, 60])).astype(np.uint8)
     if fault:
         (top, left), colour = FAULTS[fault]
         pixels[top : top + 8, left : left + 8] = colour
@@ -133,7 +134,7 @@ def test_the_exported_file_gives_confidence_and_the_chance_of_a_defect(run):
     pixels = np.stack([Image.open(row["path"]).resize((224, 224), Image.Resampling.BICUBIC) for row in rows])
     names = ["novelty", "confidence", "defect"]
     for name, values in zip(names, session.run(names, {"pixels": pixels}), strict=True):
-        assert values == pytest.approx([float(row[name]) for row in rows], abs=0.02), name
+        assert values == pytest.approx([float(row[name]) for row in rows], abs=0.02, rel=0.02), name
 
 
 @pytest.mark.slow

@@ -10,7 +10,8 @@ from fewsight.classifier.conditions import USUAL_FALSE_ALARMS
 from fewsight.classifier.tuning import DefectTuning
 from fewsight.methods.groups import Groups
 
-STEEPER = 9
+LEAST_DISTANCE = 1e-3  # below this, as between an example and itself, rounding decides
+STEEPER = 9  # see `as_score`
 
 
 @dataclass(frozen=True)
@@ -130,4 +131,4 @@ def _smoothing(patches: int, blur: float) -> np.ndarray:
 
 def _score(distances: Any, worst: int, xp: Any = np) -> Any:
     largest = np.sort(distances)[..., -worst:] if xp is np else distances.topk(worst).values
-    return xp.log(largest.mean(-1).clip(min=1e-4)).mean(-1)
+    return xp.log(largest.mean(-1).clip(min=LEAST_DISTANCE)).mean(-1)

@@ -13,11 +13,12 @@ from fewsight.methods.descriptors import normalised
 from fewsight.methods.groups import Groups
 
 COMPARED_IN_FULL = 12  # pictures of a class. The others are compared only with likely candidates.
+LARGEST_SEARCH = 500  # in a larger class, searching by keypoints would take longer than encoding it
 STRONGEST = 16  # keypoints of each picture, by which candidates are found
 CANDIDATES = 6  # for each picture. Larger groups hang together through their members.
 BACKGROUND_PICTURES = 48  # of other classes, among which a shared background is looked for
-FEWEST_PLACES = 5
-ROWS_AT_ONCE = 32
+FEWEST_PLACES = 5  # at which keypoints match
+ROWS_AT_ONCE, DISTANCES_AT_ONCE = 32, 512
 # The order of a SIFT descriptor's values in the mirror image: 4 by 4 cells, with 8 directions each.
 _MIRRORED = np.arange(128).reshape(4, 4, 8)[::-1, :, -np.arange(8)].ravel()
 
@@ -48,10 +49,9 @@ def group_near_copies(
     for label in np.unique(labels):
         members = np.flatnonzero(labels == label)
         if len(members) > 1:
-            pairs += matcher.copies_among(members)
-            pairs += members[
-                _unusually_near(np.array([points[row] for row in members.tolist()]), tuning)
-            ].tolist()
+            nearest, is_unusual = _nearest(np.array([points[row] for row in members.tolist()]), tuning)
+            neighbours = members[nearest]
+            pairs += neighbours[is_unusual].tolist() + matcher.copies_among(members, neighbours)
     return linked(len(labels), pairs)
 
 
@@ -64,16 +64,16 @@ def linked(count: int, pairs: Sequence[Sequence[int]]) -> Groups:
     return Groups(leaders)
 
 
-def _unusually_near(points: np.ndarray, tuning: CopyTuning) -> np.ndarray:
-    """List pairs of rows, as (pairs, 2). Each picture is compared with its nearest neighbours."""
-    pairs = []
-    for start in range(0, len(points), 16 * ROWS_AT_ONCE):
-        distances = squared_distances(points[start : start + 16 * ROWS_AT_ONCE], points)
-        usual = np.quantile(distances, 0.6, axis=1, keepdims=True)
-        nearest = np.argsort(distances, axis=1)[:, : CANDIDATES + 1]
-        rows, ranks = np.nonzero(np.take_along_axis(distances, nearest, 1) < tuning.nearness * usual)
-        pairs.append(np.stack([start + rows, nearest[rows, ranks]], 1))
-    return np.concatenate(pairs)
+def _nearest(points: np.ndarray, tuning: CopyTuning) -> tuple[np.ndarray, np.ndarray]:
+    """Pair each row with its nearest ones, as (pairs, 2), and tell which pairs are unusually near."""
+    nearest, is_unusual, count = [], [], min(CANDIDATES + 1, len(points))
+    for start in range(0, len(points), DISTANCES_AT_ONCE):
+        distances = squared_distances(points[start : start + DISTANCES_AT_ONCE], points)
+        usual = np.quantile(distances[:, :: 1 + len(points) // LARGEST_SEARCH], 0.6, axis=1, keepdims=True)
+        nearest.append(columns := np.argpartition(distances, count - 1, axis=1)[:, :count].copy())
+        is_unusual.append(np.take_along_axis(distances, columns, 1) < tuning.nearness * usual)
+    rows = np.arange(len(points)).repeat(count)
+    return np.stack([rows, np.concatenate(nearest).ravel()], 1), np.concatenate(is_unusual).ravel()
 
 
 class _Matcher:
@@ -81,14 +81,20 @@ class _Matcher:
         self._keypoints, self._labels, self._tuning = keypoints, labels, tuning
         self._backgrounds: dict[int, float] = {}
 
-    def copies_among(self, members: np.ndarray) -> list[list[int]]:
-        """List the pairs that have far more in common than the class's pictures usually have."""
+    def copies_among(self, members: np.ndarray, neighbours: np.ndarray) -> list[list[int]]:
+        """List the pairs that have far more in common than the class's pictures usually have.
+
+        neighbours: (pairs, 2) that are near by their features, which are the candidates in a large class.
+        """
         some = members[:: 1 + (len(members) - 1) // COMPARED_IN_FULL]
         shares = {pair: self._share_in_common(*pair) for pair in combinations(some.tolist(), 2)}
         usual = np.median(list(shares.values()))  # parts of one design have keypoints in common too
         least = np.clip(2 * usual, self._tuning.least_share, self._tuning.sure_share)
         if len(some) < len(members):
-            candidates = {(min(pair), max(pair)) for pair in self._candidates(members, members)}
+            likely = (
+                self._candidates(members, members) if len(members) <= LARGEST_SEARCH else neighbours.tolist()
+            )
+            candidates = {(min(pair), max(pair)) for pair in likely if pair[0] != pair[1]}
             shares |= {pair: self._share_in_common(*pair) for pair in candidates - shares.keys()}
         return [
             list(pair)
