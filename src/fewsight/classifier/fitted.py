@@ -75,7 +75,7 @@ class Fitted:
         embedder, cascade = self.model.embedder, self.fit.cascade
         if len(embedder.extractors) > 1 and not cascade.quick:
             return None
-        model = replace(self.model, embedder=replace(embedder, extractors=embedder.extractors[:1]))
+        model = replace(self.model, embedder=embedder.first_alone())
         fit = replace(self.fit, cascade=Cascade(cascade.quick or cascade.careful), defects=None)
         return replace(self, model=model, fit=fit)
 

@@ -110,8 +110,8 @@ def _example_head(
     counts, constants, scale = blend.counts, tuning.calibration, own_margin(scorer, examples)
     expected = prior_inverse_temperature(len(counts), counts.mean(), blend.spreads["pooled"], constants)
     rows = at_most(EXAMPLES_FOR_CALIBRATION, np.flatnonzero(counts[labels] > 1))
-    evidence = held_out[rows] / scale, labels[rows], blend.groups.weights[rows]
-    inverse_temperature = fit_inverse_temperature(expected, *evidence, constants) / scale
+    scores, weights = held_out[rows] / scale, blend.groups.weights[rows]
+    inverse_temperature = fit_inverse_temperature(expected, scores, labels[rows], weights, constants) / scale
     probabilities = softmax(inverse_temperature * held_out).astype(np.float32)
     return ExampleHead(scorer, inverse_temperature, space), probabilities, novelty
 

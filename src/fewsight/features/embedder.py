@@ -1,7 +1,7 @@
 """Images to features by name, from one or several backbones, with each image decoded at most once."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple, Protocol
@@ -87,6 +87,10 @@ class Embedder:
                 stream = self._extended(asked, source, 1, sorted(sizes), cache)
             for image in stream:
                 yield Embedded(image.source, image.digest, dict(image.features), image.error)
+
+    def first_alone(self) -> "Embedder":
+        """Give the embedder that runs only the first backbone."""
+        return replace(self, extractors=self.extractors[:1])
 
     def is_complete(self, image: Embedded) -> bool:
         """Tell whether an image has every backbone's features."""

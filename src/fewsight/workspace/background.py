@@ -15,7 +15,7 @@ from fewsight.workspace.contents import Contents
 from fewsight.workspace.folder import File
 from fewsight.workspace.identity import ContentHashes
 from fewsight.workspace.learner import Learner, Learnt, Lesson, Sample
-from fewsight.workspace.pool import Embed, Pool, first_backbone
+from fewsight.workspace.pool import Embed, Pool
 from fewsight.workspace.questions import CANDIDATES, Questions
 
 # Images between two updates of the page: with the first backbone alone, and with all of them.
@@ -132,7 +132,7 @@ class Background:
     def _reading_order(self, contents: Contents) -> Iterator[tuple[Iterator[File], Embed, int]]:
         """Yield the images that lack features, by urgency, with how to read them and how many at a time."""
         pool, files, embedder = self.pool, contents.shuffled, self.learnt.embedder
-        quick, every = first_backbone(embedder).embed, _descriptors(embedder)
+        quick, every = embedder.first_alone().embed, _descriptors(embedder)
         yield (file for file in files[:CANDIDATES] if not pool.is_read(file.id)), quick, QUICK_BATCH
         yield (f for f in self._sample_files(contents) if pool.lacks(f.id, every)), embedder.embed, FULL_BATCH
         yield (file for file in files if not pool.is_read(file.id)), quick, QUICK_BATCH

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import partial
 from itertools import chain, compress
 
@@ -63,7 +62,7 @@ class Pool:
         images, names = [self.images[key] for key in ids], embedder.extractors[0].names
         if all(name in image.features for image in images for name in names):
             return images
-        return list(first_backbone(embedder).embed(image.source for image in images))
+        return list(embedder.first_alone().embed(image.source for image in images))
 
     def rescore(self, labeller: Labeller | None, preprocessing: Preprocessing) -> None:
         """Score every image with a new classifier."""
@@ -156,10 +155,6 @@ def keeping(names: Collection[str], image: Embedded) -> Embedded:
     if len(image.features) == len(names):
         return image
     return image._replace(features={name: image.features[name] for name in names})
-
-
-def first_backbone(embedder: Embedder) -> Embedder:
-    return replace(embedder, extractors=embedder.extractors[:1])
 
 
 def _descriptors_only(image: Embedded) -> Embedded:

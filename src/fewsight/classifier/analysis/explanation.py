@@ -74,7 +74,7 @@ def explain(fitted: Fitted, image: ImageInput) -> Explanation:
     # Every trial goes to the head that answered for the image itself.
     head, embedder = cascade.careful, model.embedder
     if cascade.quick and not cascade.passes_on([embedded.features])[0]:
-        head, embedder = cascade.quick, replace(embedder, extractors=embedder.extractors[:1])
+        head, embedder = cascade.quick, embedder.first_alone()
 
     def support(images: Iterable[Embedded]) -> np.ndarray:
         features = [each.features for each in images]
